@@ -1,0 +1,195 @@
+"""The saved format: a zip of `model.json` and `.npy` arrays. It holds data only, never code.
+
+JSON holds numbers, text and lists as they are. Anything else is an object with one key, its type.
+"""
+
+import json
+import math
+import zipfile
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat import __version__
+from fhat.core.arrays import Array
+from fhat.core.errors import DataError
+from fhat.core.estimator import Estimator
+from fhat.core.files import PathLike, replacing
+from fhat.core.records import STORABLE, record
+
+FORMAT = "fhat model"
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+MAX_MANIFEST_BYTES = 256 * 2**20
+
+
+@record
+class Unsaved:
+    """Stands for an option that was another library's object, and that only fitting needs."""
+
+    description: str
+
+
+def save(model: Estimator, path: PathLike) -> None:
+    """Save `model`. If that fails, what was at `path` stays whole."""
+    arrays: list[Array] = []
+    manifest = {"format": FORMAT, "version": FORMAT_VERSION, "fhat": __version__, "model": _encode(model, arrays)}
+    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def load(path: PathLike) -> Any:
+    """Open a model that `save` wrote. Nothing in the file is run, and a damaged one is refused."""
+    name = repr(str(path))
+    with Path(path).expanduser().open("rb") as stream:
+        if stream.read(2) != b"PK":
+            raise DataError(f"{name} is not a saved fhat model.")
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                return _read_model(archive, stream.seek(0, 2), name)
+        except DataError:
+            raise
+        except Exception as error:  # The file is untrusted: whatever fails, it is the file that is wrong.
+            raise DataError(f"{name} is damaged ({error}): save the model again.") from error
+
+
+def _read_model(archive: zipfile.ZipFile, size: int, name: str) -> Estimator:
+    if MANIFEST not in archive.namelist():
+        raise DataError(f"{name} is not a saved fhat model.")
+    # fhat stores its members uncompressed; the slack is for a file that a user has zipped again.
+    declared = sum(member.file_size for member in archive.infolist())
+    if declared > 100 * size + 2**20 or archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
+        raise ValueError(f"it declares {declared:,} bytes in a file of {size:,}")
+    manifest = json.loads(archive.read(MANIFEST))
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise DataError(f"{name} is not a saved fhat model.")
+    if manifest["version"] > FORMAT_VERSION:
+        raise DataError(
+            f"{name} has format version {manifest['version']}, and this fhat reads up to version "
+            f"{FORMAT_VERSION}: upgrade fhat to open it."
+        )
+    model = _Decoder(archive, name).decode(manifest["model"])
+    if not isinstance(model, Estimator):
+        raise ValueError("it holds no model")
+    return model
+
+
+def _encode(value: Any, arrays: list[Array]) -> Any:
+    def many(values: Any) -> list[Any]:
+        return [_encode(item, arrays) for item in values]
+
+    def named(values: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(values, many(values.values()), strict=True))
+
+    kind = type(value).__name__
+    match value:
+        case np.number() | np.bool_() | np.str_():
+            return _encode(value.item(), arrays)
+        case float() if not math.isfinite(value):
+            return {"float": str(value)}
+        case None | bool() | int() | float() | str():
+            return value
+        case list():
+            return many(value)
+        case tuple():
+            return {"tuple": many(value)}
+        case range():
+            return {"range": [value.start, value.stop, value.step]}
+        case dict():
+            return {"dict": [many(value), many(value.values())]}
+        case np.ndarray() if value.dtype == object:
+            return {"objects": [list(value.shape), many(value.flat)]}
+        case np.ndarray():
+            arrays.append(value)
+            return {"array": len(arrays) - 1}
+        case pd.Index():
+            levels = [value.get_level_values(i).to_numpy() for i in range(value.nlevels)]
+            return {"index": [many(levels), many(value.names)]}
+        case pd.Series():
+            return {"series": many([value.to_numpy(), value.index, value.name])}
+        case pd.DataFrame():
+            columns = [column.to_numpy() for _, column in value.items()]
+            return {"frame": many([columns, value.index, value.columns])}
+        case Estimator() if STORABLE.get(kind) is type(value):
+            options = value.get_params(deep=False)
+            if hasattr(options.get("cv"), "get_n_splits"):
+                options["cv"] = Unsaved(repr(options["cv"]))
+            return {kind: named(options | _results(value))}
+        case _ if STORABLE.get(kind) is type(value):
+            return {kind: named({item.name: getattr(value, item.name) for item in fields(STORABLE[kind])})}
+    raise DataError(f"A {kind} cannot be saved: a model file holds fhat's own models and plain data only.")
+
+
+def _results(model: Estimator) -> dict[str, Any]:
+    """Return all that was learned. Results that wait to be asked for are computed now, while the rows are here."""
+    if model.__sklearn_is_fitted__():
+        for name in dir(type(model)):
+            if name.endswith("_") and isinstance(getattr(type(model), name, None), cached_property):
+                getattr(model, name)
+    return model._learned()
+
+
+class _Decoder:
+    def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
+        self.archive, self.name = archive, name
+        self.unread = set(archive.namelist())
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((kind, body),) = value.items()
+        if isinstance(body, dict):
+            return self._instance(kind, {name: self.decode(item) for name, item in body.items()})
+        match kind, self.decode(body):
+            case "float", str(text):
+                return float(text)
+            case "tuple", list(items):
+                return tuple(items)
+            case "range", list(limits):
+                return range(*limits)
+            case "dict", [keys, items]:
+                return dict(zip(keys, items, strict=True))
+            case "objects", [shape, items]:
+                return np.fromiter(items, dtype=object).reshape(shape)
+            case "array", int(number):
+                return self._array(f"{number}.npy")
+            case "index", [[level], [name]]:
+                return pd.Index(level, name=name)
+            case "index", [levels, names]:
+                return pd.MultiIndex.from_arrays(levels, names=names)
+            case "series", [items, index, name]:
+                return pd.Series(items, index=index, name=name)
+            case "frame", [columns, index, names]:
+                return pd.DataFrame(dict(enumerate(columns)), index=index).set_axis(names, axis=1)
+        raise ValueError(f"it holds a malformed {kind!r}")
+
+    def _instance(self, kind: str, values: dict[str, Any]) -> Any:
+        if kind not in STORABLE:
+            raise DataError(f"{self.name} holds a {kind!r}, which this fhat does not know: upgrade fhat.")
+        cls = STORABLE[kind]
+        if not issubclass(cls, Estimator):
+            return cls(**values)
+        learned = {name: value for name, value in values.items() if name.endswith("_") and name[0] != "_"}
+        model = cls(**{name: value for name, value in values.items() if name not in learned})
+        vars(model).update(learned)
+        return model
+
+    def _array(self, member: str) -> Array:
+        self.unread.remove(member)  # Each is read once, so that a small file cannot fill the memory.
+        with self.archive.open(member) as stream:
+            np.lib.format.read_magic(stream)
+            shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
+            if dtype.kind not in "biufUMm" or not dtype.itemsize:
+                raise ValueError(f"{member} is not a plain array")
+            # The bytes come first, so a false shape allocates nothing; reading them all checks the CRC.
+            values = np.frombuffer(bytearray(stream.read()), dtype)
+        return values.reshape(shape, order="F" if by_column else "C")

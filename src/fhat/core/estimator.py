@@ -1,0 +1,111 @@
+"""The base of every model: options as dataclass fields, and scikit-learn's contract without its import."""
+
+import math
+import numbers
+from dataclasses import MISSING, Field, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform, get_args, get_origin
+
+import numpy as np
+
+from fhat.core.errors import NotFittedError, OptionError, for_sklearn, listing, suggestion
+from fhat.core.records import register
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+class Estimator:
+    """An object whose annotated attributes are its keyword options.
+
+    What `fit` learns is declared with `field(init=False)` and named with a trailing underscore. Those
+    attributes, and no others, are saved. Options are stored untouched, and checked when fitting.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True, eq=False, repr=False)(cls)
+        register(cls)
+
+    @classmethod
+    def _options(cls) -> list[Field[Any]]:
+        return [option for option in fields(cls) if option.init]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the options by name; with `deep`, also those of inner models, as `model__option`."""
+        options = {option.name: getattr(self, option.name) for option in self._options()}
+        for name, value in list(options.items()) if deep else []:
+            if hasattr(value, "get_params") and not isinstance(value, type):
+                options |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
+        return options
+
+    def set_params(self, **options: Any) -> Self:
+        """Change options in place."""
+        known = [option.name for option in self._options()]
+        for key in sorted(options, key=lambda key: "__" in key):
+            name, _, inner = key.partition("__")
+            if name not in known:
+                hint = suggestion(name, known, "options")
+                raise OptionError(f"{type(self).__name__} has no option {name!r}. {hint}")
+            if inner:
+                getattr(self, name).set_params(**{inner: options[key]})
+            else:
+                setattr(self, name, options[key])
+        return self
+
+    def clone(self, **changes: Any) -> Self:
+        """Return an unfitted model with the same options, but for `changes`."""
+        options = self.get_params(deep=False)
+        inner = {name: value.clone() for name, value in options.items() if isinstance(value, Estimator)}
+        return type(self)(**options | inner).set_params(**changes)
+
+    def _check_options(self) -> None:
+        """Refuse a bad option. A `Literal` checks itself; subclasses add their numeric ranges."""
+        for option in self._options():
+            if get_origin(option.type) is Literal:
+                check_choice(option.name, getattr(self, option.name), get_args(option.type))
+
+    def _learned(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if _is_learned(name)}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return any(map(_is_learned, vars(self)))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if _is_learned(name) and not self.__sklearn_is_fitted__():
+                message = f"This {type(self).__name__} is not fitted yet: call fit(table) first."
+                raise for_sklearn(NotFittedError, "NotFittedError")(message)
+            return object.__getattribute__(self, name)
+
+    def __repr__(self) -> str:
+        shown = []
+        for option in self._options():
+            value = getattr(self, option.name)
+            if option.default is MISSING or repr(value) != repr(option.default):
+                with np.printoptions(threshold=8):
+                    shown.append(f"{option.name}={value!r}" if option.kw_only else repr(value))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _is_learned(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        allowed = listing(map(repr, choices), most=20, quote=False, last="or")
+        raise OptionError(f"{name} must be {allowed}, not {value!r}.")
+
+
+def check_number(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, whole: bool = False, strict: bool = False
+) -> None:
+    """Refuse all but a finite number from `low` to `high` (strictly between them, if `strict`)."""
+    right_type = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)
+    if right_type and math.isfinite(value) and (low < value < high if strict else low <= value <= high):
+        return
+    words = ("above", "below") if strict else ("at least", "at most")
+    limits = [f"{word} {limit:g}" for word, limit in zip(words, (low, high), strict=True) if math.isfinite(limit)]
+    kind = "a whole number" if whole else "a number"
+    raise OptionError(f"{name} must be {', '.join(filter(None, [kind, ' and '.join(limits)]))}, not {value!r}.")

@@ -1,0 +1,127 @@
+"""The one thread pool. Work is cut by the data's size, never by the threads, so results do not depend on them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+from fhat.core.estimator import check_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_failures: ContextVar[tuple[list[Any], ...]] = ContextVar("failures", default=())
+
+
+class _Abandoned(BaseException):
+    """Unwinds a task whose result is no longer wanted."""
+
+
+def thread_count() -> int:
+    """Return how many threads the current work may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _threads.get() or cores or 1
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Run the block on `n_jobs` threads (None or -1: as the caller, or else all), with BLAS held to one."""
+    if n_jobs == -1:
+        n_jobs = None
+    if n_jobs is not None:
+        check_number("n_jobs", n_jobs, 1, whole=True)
+    token = _threads.set(n_jobs or _threads.get())
+    try:
+        with _blas_hold():
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def each(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Return `[task(item) for item in items]`, computed on the pool.
+
+    The caller works too, and waits only for helpers that have started, so calls can nest without deadlock.
+    """
+    items = list(items)
+    if len(items) < 2:
+        return [task(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    pending = iter(range(len(items)))
+    failures: list[tuple[int, BaseException]] = []
+
+    def work() -> None:
+        _failures.set((*_failures.get(), failures))
+        position = 0
+        try:
+            for position in pending:
+                checkpoint()
+                results[position] = task(items[position])
+        except BaseException as error:
+            failures.append((position, error))
+
+    spare = thread_count() - 1
+    with _blas_hold():
+        helpers = [_pool(spare).submit(copy_context().run, work) for _ in range(min(spare, len(items) - 1))]
+        try:
+            copy_context().run(work)
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        except KeyboardInterrupt as interrupt:
+            failures.append((0, interrupt))
+    if failures:
+        raise min(failures, key=_precedence)[1]
+    return results
+
+
+def _precedence(failure: tuple[int, BaseException]) -> tuple[bool, bool, int]:
+    position, error = failure
+    return isinstance(error, _Abandoned), isinstance(error, Exception), position
+
+
+def checkpoint() -> None:
+    """Stop here if Ctrl-C or an error has ended the work that this task is part of. Long loops call it."""
+    if any(_failures.get()):
+        raise _Abandoned
+
+
+@cache
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, thread_name_prefix="fhat")
+
+
+class _BlasHold:
+    """Holds BLAS to one thread while anyone is inside: its limit is global, so entries are counted."""
+
+    def __init__(self) -> None:
+        self._controller = ThreadpoolController().select(user_api="blas")
+        self._lock = threading.Lock()
+        self._inside = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = self._controller.limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+_blas_hold = cache(_BlasHold)
+
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool, but none of its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_blas_hold.cache_clear)
