@@ -1,0 +1,308 @@
+"""Elastic-net problems (Zou and Hastie 2005): standardise, follow the path, and return to the original units.
+
+The objective is deviance/(2n) + lam · Σ factor·[l1_ratio·|β| + (1 − l1_ratio)/2·β²], on columns
+standardised with divisor n. A constant column gets a coefficient of zero.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, Bools, Floats, blocks
+from fhat.core.kernel import frozen
+from fhat.core.memory import require_memory
+from fhat.core.records import record
+from fhat.numerics import coordinate_descent as descent
+from fhat.numerics.least_squares import ROUNDING
+from fhat.numerics.moments import Moments
+
+FAMILIES = {
+    "gaussian": descent.GAUSSIAN,
+    "binomial": descent.BINOMIAL,
+    "poisson": descent.POISSON,
+    "multinomial": descent.MULTINOMIAL,
+}
+GRAM_TOLERANCE = 1e-15  # Both are relative to the null deviance.
+NEWTON_TOLERANCE = 1e-10
+SEGMENT_WORK = 2e8  # Roughly the multiplications between two returns to Python, for Ctrl-C.
+
+
+@record
+class CoefficientPath:
+    """Intercepts (penalty × class) and coefficients (penalty × class × column), in the original units."""
+
+    lams: Floats
+    intercept: Floats
+    coef: Floats
+    converged: bool
+
+    def __getitem__(self, index: Array | slice) -> "CoefficientPath":
+        return CoefficientPath(self.lams[index], self.intercept[index], self.coef[index], self.converged)
+
+    def mean(self, x: Floats, offset: Floats | None, family: str) -> Floats:
+        """Return the response's mean (penalty × row), or the classes' probabilities (penalty × row × class)."""
+        count, classes, width = self.coef.shape
+        eta = (self.coef.reshape(count * classes, width) @ x.T).reshape(count, classes, len(x))
+        eta += self.intercept[:, :, None]
+        if offset is not None:
+            eta += offset
+        with np.errstate(over="ignore"):
+            mean: Floats = (
+                softmax(eta, axis=1).transpose(0, 2, 1)
+                if family == "multinomial"
+                else {"gaussian": np.asarray, "binomial": expit, "poisson": np.exp}[family](eta[:, 0])
+            )
+        return mean
+
+
+@dataclass(frozen=True)
+class Penalty:
+    l1_ratio: float
+    factor: Floats
+
+
+@dataclass(frozen=True)
+class GramProblem:
+    """Penalised least squares from the moments of [x, y]: its cost does not depend on the rows."""
+
+    moments: Moments
+    intercept: bool
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The columns' standard deviations, with infinity for a constant column."""
+        return _usable_scale(self.moments.cross.diagonal()[:-1] / self.moments.weight, self.moments.mean[:-1])
+
+    @cached_property
+    def _standardised(self) -> tuple[Floats, Floats, float]:
+        cross = (self.moments if self.intercept else self.moments.uncentred()).cross / self.moments.weight
+        return cross[:-1, :-1] / np.outer(self.scale, self.scale), cross[:-1, -1] / self.scale, cross[-1, -1]
+
+    def null_slope(self, penalty: Penalty) -> Floats:
+        """Return the size of each column's gradient when only the unpenalised ones are in the model."""
+        gram, slope, _ = self._standardised
+        free = penalty.factor == 0
+        left: Floats = slope - gram[:, free] @ np.linalg.lstsq(gram[np.ix_(free, free)], slope[free])[0]
+        return np.abs(left)
+
+    def curvatures(self) -> Floats:
+        """Return the eigenvalues of the loss's Hessian at the null model."""
+        return np.linalg.eigvalsh(self._standardised[0]).astype(float)
+
+    def solve(self, penalty: Penalty, lams: Floats) -> CoefficientPath:
+        """Return the path over decreasing `lams`."""
+        gram, slope, variance = self._standardised
+        converged = True
+        if penalty.l1_ratio == 0 and penalty.factor.all():
+            root = np.sqrt(penalty.factor)
+            values, vectors = np.linalg.eigh(gram / np.outer(root, root))
+            values[values <= ROUNDING * len(values) * values.max(initial=0)] = np.inf
+            path = (vectors.T @ (slope / root) / (values + lams[:, None])) @ vectors.T / root
+        else:
+            l1, l2 = penalty.l1_ratio * penalty.factor, (1 - penalty.l1_ratio) * penalty.factor
+            path, beta, slope = np.empty((len(lams), len(slope))), np.zeros(len(slope)), slope.copy()
+            tolerance = max(GRAM_TOLERANCE * variance, np.finfo(float).tiny)
+            for part in blocks(len(lams), max(1, int(SEGMENT_WORK / (50 * gram.size + 1)))):
+                parallel.checkpoint()
+                converged &= descent.follow_gram(gram, slope, beta, l1, l2, lams[part].copy(), tolerance, path[part])
+        coef = path / self.scale + 0.0
+        intercept = (self.moments.mean[-1] - coef @ self.moments.mean[:-1]) * self.intercept
+        return CoefficientPath(lams, intercept[:, None], coef[:, None], converged)
+
+
+@dataclass(frozen=True)
+class RowProblem:
+    """A penalised likelihood on the rows. Folds share one copy of the design, and differ in their weights."""
+
+    z: Floats
+    """A row of ones, then a row for each column of (x − centre) / unit."""
+    centre: Floats
+    unit: Floats
+    y: Floats
+    """A row for each class, or a single one."""
+    weights: Floats
+    offset: Floats
+    family: str
+    intercept: bool
+
+    @classmethod
+    def of(
+        cls, x: Floats, y: Floats, weights: Floats | None, offset: Floats | None, family: str, intercept: bool
+    ) -> "RowProblem":
+        n, p = x.shape
+        z = np.ones((p + 1, n))
+        for rows in blocks(n, 256):
+            z[1:, rows] = x[rows].T
+        centre = z[1:].mean(axis=1) * intercept
+        z[1:] -= centre[:, None]
+        unit = np.sqrt(np.einsum("ij,ij->i", z[1:], z[1:]) / n)
+        unit[unit == 0] = 1
+        z[1:] /= unit[:, None]
+        weights = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+        offset = np.zeros(n) if offset is None else offset
+        return cls(frozen(z), centre, unit, frozen(y), frozen(weights), frozen(offset), family, intercept)
+
+    def on(self, rows: Array) -> "RowProblem":
+        """Return the same problem on some of its rows, standardised by them alone."""
+        weights = np.zeros_like(self.weights)
+        weights[rows] = self.weights[rows]
+        return replace(self, weights=frozen(weights / weights.sum()))
+
+    @cached_property
+    def _location(self) -> tuple[Floats, Floats]:
+        """The weighted mean and standard deviation of each column of `z`."""
+        mean, variance = np.empty(len(self.unit)), np.empty(len(self.unit))
+        inside = int(np.argmax(self.weights))
+        for part in blocks(len(mean), max(1, 2**16 // len(self.weights))):
+            shifted = self.z[1:][part] - self.z[1:][part, inside, None]  # Exactly zero, for a constant column.
+            gap = shifted @ self.weights
+            shifted -= gap[:, None]
+            mean[part], variance[part] = self.z[1:][part, inside] + gap, np.square(shifted) @ self.weights
+        return mean, _usable_scale(variance, mean + self.centre / self.unit)
+
+    @property
+    def scale(self) -> Floats:
+        """The columns' standard deviations, with infinity for a constant column."""
+        return self._location[1] * self.unit
+
+    @cached_property
+    def _null_variance(self) -> float:
+        """The response's variance under the null model, on which the tolerance and the curvature scale."""
+        mean = self.y @ self.weights
+        if self.family == "gaussian":
+            target = self.y[0] - self.offset
+            return float(np.square(target - self.intercept * (target @ self.weights)) @ self.weights)
+        return float(mean[0] if self.family == "poisson" else np.mean(mean * (1 - mean)))
+
+    def null_slope(self, penalty: Penalty) -> Floats:
+        """Return the size of each column's gradient when only the unpenalised ones are in the model."""
+        _, slope = self._null_fit(penalty)
+        largest: Floats = np.abs(slope.reshape(len(self.y), -1)[:, 1:]).max(axis=0) / self._location[1]
+        return largest
+
+    def curvatures(self) -> Floats:
+        """Return the eigenvalues of the loss's Hessian at the null model."""
+        variance = 1.0 if self.family == "gaussian" else self._null_variance
+        hessian = self._inner_products(1 / self._location[1], np.sqrt(variance * self.weights))
+        return np.linalg.eigvalsh(hessian).astype(float)
+
+    def solve(self, penalty: Penalty, lams: Floats) -> CoefficientPath:
+        """Return the path over decreasing `lams`."""
+        varying = np.isfinite(self._location[1])
+        penalised = varying & (penalty.factor > 0)
+        if penalty.l1_ratio == 0 and penalised.sum() > len(self.weights):
+            path, converged = self._wide_ridge(penalty, lams, varying & ~penalised, penalised)
+        else:
+            path, converged = self._path(penalty, lams)
+        coef = path[:, :, 1:] / self.unit
+        intercept = path[:, :, 0] - coef @ self.centre
+        if self.family == "multinomial":  # Only the differences between classes are identified.
+            intercept -= intercept.mean(axis=1, keepdims=True)
+        return CoefficientPath(lams, intercept, coef, converged)
+
+    def _penalties(self, penalty: Penalty) -> tuple[Floats, Floats]:
+        """Return the penalties on z's coefficients, in which these rows' own scales are absorbed."""
+        varying = np.isfinite(self._location[1])
+        spread = np.where(varying, self._location[1], 0)
+        l1 = np.where(varying, penalty.l1_ratio * penalty.factor * spread, np.inf)
+        l2 = (1 - penalty.l1_ratio) * penalty.factor * spread**2
+        return np.append(0 if self.intercept else np.inf, l1), np.append(0, l2)
+
+    def _null_fit(self, penalty: Penalty) -> tuple[Floats, Floats]:
+        l1, l2 = self._penalties(penalty)
+        beta, slope = np.zeros((len(self.y), len(self.z))), np.zeros(len(self.y) * len(self.z))
+        if self.intercept and self.family == "poisson":
+            beta[0, 0] = np.log(self.y[0] @ self.weights / (np.exp(self.offset) @ self.weights))
+        held = np.where(l1 + l2 > 0, np.inf, 0.0)
+        self._follow(self.z, slope, beta.ravel(), held, l2, np.zeros(2))
+        return beta.ravel(), slope
+
+    def _path(self, penalty: Penalty, lams: Floats) -> tuple[Floats, bool]:
+        beta, slope = self._null_fit(penalty)
+        l1, l2 = self._penalties(penalty)
+        if not penalty.l1_ratio:
+            return self._follow(self.z, slope, beta, l1, l2, np.append(lams[0], lams))
+        # A cold start far down the path would admit every column, so walk there.
+        pulls = np.abs(slope.reshape(len(self.y), -1))[:, l1 > 0] / l1[l1 > 0]
+        top = max(float(pulls.max(initial=0)), lams[0])
+        approach = top * 0.7 ** np.arange(30)
+        approach = approach[(approach > lams[0]) | (approach == top)]
+        path, converged = self._follow(self.z, slope, beta, l1, l2, np.append(approach, lams))
+        return path[-len(lams) :], converged
+
+    def _follow(
+        self, z: Floats, slope: Floats, beta: Floats, l1: Floats, l2: Floats, lams: Floats
+    ) -> tuple[Floats, bool]:
+        classes = len(self.y)
+        require_memory(
+            16 * (classes * int(np.sum(l1 == 0))) ** 2,
+            "The Hessian of the unpenalised or ridge-penalised coefficients",
+            "use the lasso, or fewer columns or classes",
+        )
+        l1, l2, path, converged = (
+            np.tile(l1, classes),
+            np.tile(l2, classes),
+            np.empty((len(lams) - 1, len(beta))),
+            True,
+        )
+        tolerance = max(NEWTON_TOLERANCE * self._null_variance, np.finfo(float).tiny)
+        data = z, self.y, self.weights, self.offset, FAMILIES[self.family]
+        for part in blocks(len(path), max(4, int(SEGMENT_WORK / (5 * classes * z.size)))):
+            parallel.checkpoint()
+            stretch = lams[part.start : part.stop + 1].copy()
+            converged &= descent.follow_rows(*data, slope, beta, l1, l2, stretch, tolerance, path[part])
+        return path.reshape(len(path), classes, -1), converged
+
+    def _inner_products(self, column_scale: Floats, row_scale: Floats) -> Floats:
+        """Return AᵀA or AAᵀ, whichever is smaller, where A holds the centred and scaled columns."""
+        mean = self._location[0][:, None] * self.intercept
+        p, n = len(column_scale), len(row_scale)
+        total = np.zeros((min(n, p),) * 2)
+        for part in blocks(max(n, p), 1024):
+            columns, rows = (part, slice(None)) if p > n else (slice(None), part)
+            a = (self.z[1:][columns, rows] - mean[columns]) * column_scale[columns, None] * row_scale[rows]
+            total += a.T @ a if p > n else a @ a.T
+        return total
+
+    def _wide_ridge(self, penalty: Penalty, lams: Floats, free: Bools, penalised: Bools) -> tuple[Floats, bool]:
+        """Solve in the span of the rows, where a ridge solution lies (Hastie and Tibshirani 2004)."""
+        shrink = np.zeros(len(penalised))
+        shrink[penalised] = 1 / (self._location[1][penalised] * np.sqrt(penalty.factor[penalised]))
+        root = np.sqrt(self.weights)
+        values, vectors = np.linalg.eigh(self._inner_products(shrink, root))
+        kept = values > ROUNDING * len(values) * values[-1]
+        scores = vectors[:, kept].T * np.sqrt(values[kept, None]) / np.where(root > 0, root, np.inf)
+
+        plain = np.append(self.intercept, free)
+        z, size = frozen(np.vstack([self.z[plain], scores])), int(plain.sum())
+        beta, l2 = np.zeros((len(self.y), len(z))), np.append(np.zeros(size), np.ones(len(scores)))
+        beta[:, :size] = self._null_fit(penalty)[0].reshape(len(self.y), -1)[:, plain]
+        reduced, converged = self._follow(z, np.zeros(beta.size), beta.ravel(), 0 * l2, l2, np.append(lams[0], lams))
+
+        dual = reduced[:, :, size:] @ (vectors[:, kept] * root[:, None] / np.sqrt(values[kept])).T
+        mean = self._location[0] * self.intercept
+        coef = (np.tensordot(dual, self.z[1:], axes=(2, 1)) - dual.sum(axis=2, keepdims=True) * mean) * shrink**2
+        path = np.concatenate([-(coef @ mean)[:, :, None], coef], axis=2)
+        path[:, :, plain] += reduced[:, :, :size]
+        return path, converged
+
+
+def default_lams(problem: GramProblem | RowProblem, penalty: Penalty, wide: bool, count: int = 100) -> Floats:
+    """Return decreasing penalties: glmnet's, or for ridge a range that spans the design's eigenvalues."""
+    if penalty.l1_ratio == 0:
+        values = problem.curvatures()
+        values = values[values > 1e-8 * values.max(initial=0)]
+        top, bottom = (values.max(), values.min()) if len(values) else (1.0, 1.0)
+        return np.geomspace(1e3 * top, 1e-4 * bottom, count)
+    penalised = penalty.factor > 0
+    top = (problem.null_slope(penalty)[penalised] / penalty.factor[penalised]).max(initial=0) / penalty.l1_ratio
+    lams: Floats = (top or 1.0) * np.geomspace(1, 1e-2 if wide else 1e-4, count)
+    return lams
+
+
+def _usable_scale(variance: Floats, mean: Floats) -> Floats:
+    scale = np.sqrt(np.maximum(variance, 0))
+    return np.where(scale > ROUNDING * np.abs(mean), scale, np.inf)

@@ -1,0 +1,125 @@
+"""Counts, means and centred cross-products that can be merged (Chan, Golub and LeVeque 1983)."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
+from operator import add
+
+import numpy as np
+
+from fhat.core import parallel
+from fhat.core.arrays import Floats, Ints, blocks
+from fhat.core.kernel import frozen, kernel
+from fhat.core.memory import require_memory
+from fhat.core.records import record
+
+BLOCK_ROWS = 512  # A block is centred and multiplied while it is still in the cache.
+TASK_ROWS = 32 * BLOCK_ROWS
+
+
+@record
+class Moments:
+    """The weighted moments of some rows. A constant column has a cross-product of exactly zero."""
+
+    n: int
+    weight: float
+    mean: Floats
+    cross: Floats
+    """The sum of w (v − mean)(v − mean)ᵀ."""
+
+    @classmethod
+    def empty(cls, width: int) -> "Moments":
+        return cls(0, 0.0, np.zeros(width), np.zeros((width, width)))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not self.weight or not other.weight:
+            kept = self if self.weight else other
+            return Moments(self.n + other.n, kept.weight, kept.mean, kept.cross)
+        weight = self.weight + other.weight
+        gap, share = other.mean - self.mean, other.weight / weight
+        cross = self.cross + other.cross + self.weight * share * np.outer(gap, gap)
+        return Moments(self.n + other.n, weight, self.mean + share * gap, cross)
+
+    def uncentred(self) -> "Moments":
+        """Return the cross-products about zero, which a model without an intercept needs."""
+        cross = self.cross + self.weight * np.outer(self.mean, self.mean)
+        return Moments(self.n, self.weight, np.zeros_like(self.mean), cross)
+
+    def mean_squared_error(self, intercept: Floats, coef: Floats) -> Floats:
+        """Return the error of predicting the last column from the others, for each row of `coef`."""
+        contrast = np.column_stack([-coef, np.ones(len(coef))])
+        spread = np.einsum("ij,ij->i", contrast @ self.cross, contrast) / self.weight
+        error: Floats = np.maximum(spread, 0) + (contrast @ self.mean - intercept) ** 2
+        return error
+
+
+def moments(x: Floats, y: Floats | None = None, weights: Floats | None = None, rows: Ints | None = None) -> Moments:
+    """Return the moments of the columns of `x` and then `y`, over `rows` (default all), without copying them."""
+    return moments_by_part(x, y, weights, [np.arange(len(x)) if rows is None else rows])[0]
+
+
+def moments_by_part(x: Floats, y: Floats | None, weights: Floats | None, parts: Sequence[Ints]) -> list[Moments]:
+    """Return the moments of each set of rows in `parts`. `y` may be a column, several, or None."""
+    x, y = frozen(x), frozen(np.empty((len(x), 0)) if y is None else y[:, None] if y.ndim == 1 else y)
+    roots = frozen(np.empty(0) if weights is None else np.sqrt(weights))
+    width = x.shape[1] + y.shape[1]
+    size = max(TASK_ROWS, 16 * width)  # The tasks' results stay small beside the data.
+    tasks = [(k, part[block]) for k, part in enumerate(parts) for block in blocks(len(part), size)]
+    require_memory(
+        8 * width**2 * (len(tasks) + 4), f"The cross-products of {width:,} columns", "use fewer columns or levels"
+    )
+    merged = [Moments.empty(width)] * len(parts)
+    pieces = parallel.each(lambda task: _task_moments(x, y, roots, frozen(task[1], np.int64)), tasks)
+    for (k, _), piece in zip(tasks, pieces, strict=True):
+        merged[k] += piece
+    return merged
+
+
+def merge(parts: Sequence[Moments]) -> Moments:
+    return reduce(add, parts)
+
+
+def complements(parts: Sequence[Moments]) -> list[Moments]:
+    """For each part, merge all the others. Subtracting it from the total instead would lose accuracy."""
+    nothing = Moments.empty(len(parts[0].mean))
+    before = accumulate(parts[:-1], add, initial=nothing)
+    after = reversed(list(accumulate(reversed(parts[1:]), add, initial=nothing)))
+    return [left + right for left, right in zip(before, after, strict=True)]
+
+
+def _task_moments(x: Floats, y: Floats, roots: Floats, rows: Ints) -> Moments:
+    """Accumulate about a pilot mean, which is near enough to the true one for no digits to cancel."""
+    width = x.shape[1] + y.shape[1]
+    pilot = rows[:: max(1, len(rows) // 64)]
+    if len(roots):
+        heaviest = rows[np.argmax(roots[rows])]
+        if not roots[heaviest]:
+            return Moments(len(rows), 0.0, np.zeros(width), np.zeros((width, width)))
+        pilot = np.append(heaviest, pilot)
+    sample = np.hstack([x[pilot], y[pilot]])
+    shift = sample[0] + np.average(sample - sample[0], axis=0, weights=roots[pilot] ** 2 if len(roots) else None)
+
+    size = max(BLOCK_ROWS, width)
+    buffer, sums = np.empty((min(size, len(rows)), width + 1)), np.zeros((width + 1, width + 1))
+    for block in blocks(len(rows), size):
+        shifted = buffer[: block.stop - block.start]
+        _shift_rows(x, y, roots, rows[block], shift, shifted)
+        sums += shifted.T @ shifted
+    weight = float(sums[-1, -1])
+    gap = sums[-1, :-1] / weight
+    return Moments(len(rows), weight, shift + gap, sums[:-1, :-1] - weight * np.outer(gap, gap))
+
+
+@kernel
+def _shift_rows(x: Floats, y: Floats, roots: Floats, rows: Ints, shift: Floats, out: Floats) -> None:
+    """Fill `out` with √w · [x − shift, y − shift, 1]."""
+    p, q = x.shape[1], y.shape[1]
+    for position in range(len(rows)):
+        i = rows[position]
+        root = roots[i] if len(roots) else 1.0
+        source, target = x[i], out[position]
+        for j in range(p):
+            target[j] = root * (source[j] - shift[j])
+        for j in range(q):
+            target[p + j] = root * (y[i, j] - shift[p + j])
+        target[p + q] = root
