@@ -1,0 +1,126 @@
+"""Transformations that learn from the training rows. Each is a record, replayed for new rows.
+
+`learn` gets the values that are not gaps, then the call's other arguments; it raises `OptionError` for a bad one.
+"""
+
+from itertools import pairwise
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from fhat.core.arrays import Floats
+from fhat.core.errors import DataError, OptionError, count
+from fhat.core.estimator import check_choice, check_number
+from fhat.core.records import record
+from fhat.design.factor import GAP, Factor, Values
+
+MAX_DEGREE = 100
+MAX_INTERVALS = 10_000
+
+
+class Basis(Protocol):
+    keeps_span: ClassVar[bool]
+    """Whether its columns and a constant span the same space, whichever rows it learned from."""
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it would be the same, whichever rows it learned from."""
+
+    def __call__(self, x: Floats) -> Values:
+        """Return a column, a matrix of columns, or a factor. A gap gives a gap."""
+
+
+@record
+class Scaling:
+    """`scale(x)`: centred, and divided by the standard deviation."""
+
+    centre: float
+    spread: float
+    keeps_span: ClassVar[bool] = True
+    is_fixed: ClassVar[bool] = False
+
+    @classmethod
+    def learn(cls, x: Floats) -> "Scaling":
+        if np.ptp(x) == 0:
+            return cls(float(x[0]), 1.0)
+        return cls(float(x.mean()), float(x.std(ddof=1)))
+
+    def __call__(self, x: Floats) -> Floats:
+        return (x - self.centre) / self.spread
+
+
+@record
+class Polynomial:
+    """`poly(x, degree)`: R's orthonormal polynomials, by their three-term recurrence (Forsythe 1957)."""
+
+    centres: Floats
+    norms: Floats
+    raw: bool
+    keeps_span: ClassVar[bool] = True
+
+    @classmethod
+    def learn(cls, x: Floats, degree: int = 1, *, raw: bool = False) -> "Polynomial":
+        check_number("degree", degree, 1, MAX_DEGREE, whole=True)
+        check_choice("raw", raw, (True, False))
+        centres, norms = np.zeros(degree), np.ones(degree + 1)
+        if raw:
+            return cls(centres, norms, raw)
+        if (distinct := len(np.unique(x))) <= degree:
+            raise DataError(f"degree {degree} needs more than the {count(distinct, 'distinct value')} that there are.")
+        norms[0] = np.sqrt(len(x))
+        before, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
+        for k in range(degree):
+            centres[k] = x[0] + (x - x[0]) @ current**2
+            following = (x - centres[k]) * current - norms[k] * before
+            norms[k + 1] = np.linalg.norm(following)
+            before, current = current, following / norms[k + 1]
+        return cls(centres, norms, raw)
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.raw
+
+    def __call__(self, x: Floats) -> Floats:
+        if self.raw:
+            return x[:, None] ** np.arange(1.0, len(self.norms))
+        columns = [np.zeros(len(x)), np.full(len(x), 1 / self.norms[0])]
+        for centre, (norm, next_norm) in zip(self.centres, pairwise(self.norms), strict=True):
+            columns.append(((x - centre) * columns[-1] - norm * columns[-2]) / next_norm)
+        return np.column_stack(columns[2:])
+
+
+@record
+class Steps:
+    """`cut(x, 4)` or `cut(x, knots=[...])`: intervals closed on the left. The outer ones have no end."""
+
+    knots: Floats
+    is_fixed: bool
+    keeps_span: ClassVar[bool] = False
+
+    @classmethod
+    def learn(cls, x: Floats, breaks: int | None = None, *, knots: Any = None) -> "Steps":
+        if (breaks is None) == (knots is None):
+            raise OptionError("give either a number of intervals, as in cut(x, 4), or knots=[...].")
+        if breaks is None:
+            return cls(as_knots(knots), is_fixed=True)
+        check_number("the number of intervals", breaks, 2, MAX_INTERVALS, whole=True)
+        return cls(np.unique(np.linspace(x.min(), x.max(), breaks + 1)[1:-1]), is_fixed=False)
+
+    def __call__(self, x: Floats) -> Factor:
+        codes = np.where(np.isnan(x), GAP, np.searchsorted(self.knots, x, side="right"))
+        for digits in range(6, 18):
+            ends = [f"{knot:.{digits}g}" for knot in (-np.inf, *self.knots, np.inf)]
+            if len(set(ends)) == len(ends):
+                break
+        return Factor(codes, np.array([f"[{low}, {high})" for low, high in pairwise(ends)], dtype=object))
+
+
+def as_knots(knots: Any) -> Floats:
+    """Return a formula's `knots=` as sorted, distinct numbers."""
+    knots = knots if isinstance(knots, tuple) else (knots,)
+    for knot in knots:
+        check_number("each knot", knot)
+    return np.unique(np.array(knots, dtype=float))
+
+
+BASES: dict[str, Any] = {"scale": Scaling, "poly": Polynomial, "cut": Steps}

@@ -1,0 +1,283 @@
+"""The blueprint: all that is learned from the predictors, as plain data. Every fold learns its own."""
+
+import math
+from dataclasses import replace
+from functools import cached_property, reduce
+from itertools import product
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, Floats, Ints, blocks
+from fhat.core.errors import DataError, FormulaError, listing, suggestion
+from fhat.core.memory import require_memory
+from fhat.core.records import record
+from fhat.design.bases import Basis
+from fhat.design.expressions import Column, Expression, columns_in, label
+from fhat.design.factor import GAP, UNSEEN, Factor, Levels, Values
+from fhat.design.formula import Formula, Term
+from fhat.design.functions import Evaluator, reference_level
+from fhat.design.imputation import Imputation
+from fhat.design.sample import Missing, require_finite
+from fhat.design.table import Table
+
+Coding: TypeAlias = Literal["contrasts", "indicators", "codes"]
+"""How a factor becomes columns.
+
+`contrasts`: an indicator for each level but the first, or for all where R would use all.
+`indicators`: all the indicators of three or more levels, so that distances do not depend on the levels' names.
+`codes`: one column with the level's position, NaN for a gap or an unseen level. There are no interactions.
+"""
+
+
+@record
+class Encoding:
+    """What a model asks of its design."""
+
+    coding: Coding = "contrasts"
+    standardize: bool = False
+    missing: Missing = "drop"
+
+
+class Part(NamedTuple):
+    """One variable's share in a term: the suffixes of its columns, and for a factor its levels."""
+
+    variable: Expression
+    suffixes: tuple[str, ...]
+    levels: Levels | None
+
+
+@record
+class Blueprint:
+    """Turns any table into the design matrix, which has no column for the intercept."""
+
+    formula: Formula
+    encoding: Encoding
+    factor_columns: tuple[str, ...]
+    """The table's columns that were factors; the rest were numbers."""
+    imputation: Imputation | None
+    bases: dict[str, Basis]
+    levels: dict[Expression, Levels]
+    widths: dict[Expression, int]
+    """The number of columns of each variable that is a matrix."""
+    centre: Floats | None = None
+    scale: Floats | None = None
+
+    @classmethod
+    def learn(cls, formula: Formula, table: Table, encoding: Encoding) -> tuple["Blueprint", Floats, Floats | None]:
+        """Return the blueprint of a table, with its design matrix and offset."""
+        factors = tuple(name for name, values in table.columns.items() if isinstance(values, Factor))
+        imputation = Imputation.learn(table, formula.columns) if encoding.missing == "impute" else None
+        blueprint = cls(formula, encoding, factors, imputation, {}, {}, {})
+        evaluate = Evaluator(imputation(table) if imputation else table, blueprint.bases)
+        values = {} if blueprint._is_matrix(evaluate.table) else blueprint._evaluate(evaluate)
+        for variable, value in values.items():
+            blueprint._learn_variable(variable, value, table)
+        x, offset = blueprint._assemble(evaluate, values, average=False), blueprint._offset(evaluate)
+        if offset is not None:
+            require_finite(offset, "The offset", table.rows)
+        if encoding.standardize:
+            blueprint = blueprint._with_scales(x)
+        return blueprint, blueprint._standardized(x), offset
+
+    def apply(self, table: Table, *, average: bool) -> tuple[Floats, Floats | None]:
+        """Return the design matrix and offset of new rows. An unseen level is an error, or the `average` level."""
+        table = self._conform(table)
+        evaluate = Evaluator(self.imputation(table) if self.imputation else table, self.bases)
+        values = {} if self._is_matrix(evaluate.table) else self._evaluate(evaluate)
+        return self._standardized(self._assemble(evaluate, values, average)), self._offset(evaluate)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """The formula's terms, then the indicators of gaps."""
+        return self.formula.terms + (self.imputation.terms if self.imputation else ())
+
+    @cached_property
+    def term_names(self) -> list[str]:
+        return [":".join(map(label, term)) for term in self.terms]
+
+    @cached_property
+    def parts(self) -> list[tuple[Part, ...]]:
+        """For each term, how each of its variables is coded."""
+        spanned = self.formula.intercept
+        earlier: dict[Expression, set[int]] = {}  # The terms so far that hold each variable.
+        parts = []
+        for position, term in enumerate(self.terms):
+            if len(term) > 1 and self.encoding.coding == "codes":
+                raise FormulaError(f"This model takes no interactions: remove {self.term_names[position]}.")
+            coded = []
+            for variable in term:
+                in_full = False
+                if variable in self.levels:  # R's rule: contrasts suffice where the term without it is spanned.
+                    others = [earlier.get(other, set()) for other in term if other != variable]
+                    in_full = not spanned or (bool(others) and not set.intersection(*others))
+                    spanned = True
+                coded.append(self._part(variable, in_full))
+            parts.append(tuple(coded))
+            for variable in term if self.levels else ():
+                earlier.setdefault(variable, set()).add(position)
+        return parts
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """For each term, its columns in the design."""
+        widths = [math.prod(len(part.suffixes) for part in parts) for parts in self.parts]
+        return [slice(end - width, end) for width, end in zip(widths, np.cumsum(widths).tolist(), strict=True)]
+
+    @property
+    def width(self) -> int:
+        """The number of columns in the design."""
+        if self.formula.is_plain and not self.factor_columns:
+            return len(self.terms)
+        return self.spans[-1].stop if self.spans else 0
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of the design's columns. In an interaction, the first variable varies fastest."""
+        return [
+            ":".join(reversed(names))
+            for parts in self.parts
+            for names in product(*([label(part.variable) + end for end in part.suffixes] for part in parts[::-1]))
+        ]
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether any rows that hold every level would give these same columns."""
+        learned = self.encoding.standardize or (self.imputation is not None and self.imputation.saw_gaps)
+        return not learned and all(basis.is_fixed for basis in self.bases.values())
+
+    @property
+    def has_fixed_span(self) -> bool:
+        """Whether any rows that hold every level would give columns with the same span, as with `poly`."""
+        if self.imputation is not None and self.imputation.saw_gaps:
+            return False
+        moving = {key for key, basis in self.bases.items() if not basis.is_fixed}
+        if not moving:
+            return self.formula.intercept or not self.encoding.standardize
+        terms = {frozenset(map(str, term)) for term in self.terms} | {frozenset[str]()}
+        nested = [str(inner) for inner in (*self.formula.variables, *self.formula.offsets)]
+        return self.formula.intercept and all(
+            self.bases[key].keeps_span
+            and key not in map(str, self.formula.offsets)
+            and not any(key in text and key != text for text in nested)
+            and all(term - {key} in terms for term in terms)
+            for key in moving
+        )
+
+    def level_codes(self, table: Table) -> list[Ints]:
+        """Return each factor's codes for the training rows."""
+        evaluate = Evaluator(table, self.bases)
+        return [levels.codes(Factor.of(evaluate(variable))) for variable, levels in self.levels.items()]
+
+    def _evaluate(self, evaluate: Evaluator) -> dict[Expression, Values]:
+        return {variable: evaluate(variable) for variable in dict.fromkeys(v for term in self.terms for v in term)}
+
+    def _learn_variable(self, variable: Expression, values: Values, table: Table) -> None:
+        if not isinstance(variable, Column):
+            routed = self.encoding.missing == "route"
+            gaps = [mask for name, mask in table.gaps().items() if name in columns_in(variable)] if routed else []
+            require_finite(values, str(variable), table.rows, np.logical_or.reduce(gaps) if gaps else None)
+        if isinstance(values, Factor):
+            reference = reference_level(variable)
+            if reference not in (None, *values.labels) and not table.rows.resampled:
+                hint = suggestion(str(reference), values.labels, "levels")
+                raise FormulaError(f"In {variable}, there is no level {reference!r}. {hint}")
+            self.levels[variable] = Levels.learn(values, reference)
+        elif values.ndim > 1:
+            self.widths[variable] = values.shape[1]
+
+    def _part(self, variable: Expression, in_full: bool) -> Part:
+        levels = self.levels.get(variable)
+        if levels is None or self.encoding.coding == "codes":
+            width = self.widths.get(variable, 1)
+            return Part(variable, tuple(f"[{k + 1}]" for k in range(width)) if width > 1 else ("",), levels)
+        if self.encoding.coding == "indicators":
+            in_full = len(levels.labels) > 2
+        return Part(variable, tuple(f"[{level}]" for level in levels.labels[0 if in_full else 1 :]), levels)
+
+    def _is_matrix(self, table: Table) -> bool:
+        """Whether the user's array is the design as it stands."""
+        return table.matrix is not None and not table.columns and self.formula.is_plain and not self.factor_columns
+
+    def _conform(self, table: Table) -> Table:
+        """Read each new column as the kind that it was in training."""
+        changed: dict[str, Values] = {
+            name: Factor.of(table[name]) for name in self.factor_columns if not isinstance(table[name], Factor)
+        }
+        for name, values in table.columns.items():
+            if isinstance(values, Factor) and name not in self.factor_columns:
+                values = values.compact()
+                numbers = pd.to_numeric(values.levels, errors="coerce").astype(float)
+                if (words := np.isnan(numbers)).any():
+                    raise DataError(
+                        f"Column {name!r} held numbers when the model was fitted, and now has "
+                        f"{listing(values.levels[words], most=3)} in {table.rows.name(values.spread(words, False))}."
+                    )
+                changed[name] = values.spread(numbers, np.nan)
+        return table.with_columns(changed) if changed else table
+
+    def _assemble(self, evaluate: Evaluator, values: dict[Expression, Values], average: bool) -> Floats:
+        table = evaluate.table
+        if table.matrix is not None and self._is_matrix(table):
+            return table.matrix
+        n, width = len(table), self.width
+        if 8 * n * width > 2**27:
+            widest = self.term_names[int(np.argmax([span.stop - span.start for span in self.spans]))]
+            require_memory(8 * n * width, f"A design of {n:,} × {width:,}", f"leave out or simplify {widest!r}")
+        arrays = {variable: self._array(variable, value, table, average) for variable, value in values.items()}
+        x = np.empty((n, width))
+
+        def fill(rows: slice) -> None:
+            for parts, span in zip(self.parts, self.spans, strict=True):
+                x[rows, span] = reduce(_interact, (self._columns(part, arrays[part.variable][rows]) for part in parts))
+
+        parallel.each(fill, blocks(n, 8192))
+        return x
+
+    def _array(self, variable: Expression, values: Values, table: Table, average: bool) -> Array:
+        if not isinstance(values, Factor):
+            return values if values.ndim > 1 else values[:, None]
+        codes = self.levels[variable].codes(values)
+        if not average and (unseen := codes == UNSEEN).any():
+            raise DataError(
+                f"{label(variable)!r} has {listing(values[unseen].compact().labels)} in {table.rows.name(unseen)}, "
+                f"which training did not have (it had {listing(self.levels[variable].labels)}): "
+                'correct that, or set unseen="average" to predict for an average level.'
+            )
+        return codes
+
+    def _columns(self, part: Part, values: Array) -> Floats:
+        if part.levels is None:
+            return values
+        if self.encoding.coding == "codes":
+            return np.where(values > GAP, values, np.nan)[:, None]
+        return part.levels.indicators(values, first=len(part.levels.labels) - len(part.suffixes))
+
+    def _offset(self, evaluate: Evaluator) -> Floats | None:
+        return (
+            np.sum([evaluate.numbers(part) for part in self.formula.offsets], axis=0) if self.formula.offsets else None
+        )
+
+    def _with_scales(self, x: Floats) -> "Blueprint":
+        """Learn means and standard deviations. A factor's indicators share one scale, for a variance of 1 in all."""
+        constant = np.ptp(x, axis=0) == 0
+        centre, variance = (np.where(constant, x[0], x.mean(axis=0)), np.where(constant, 0, x.var(axis=0, ddof=1)))
+        if self.encoding.coding == "indicators" and self.levels:
+            for parts, span in zip(self.parts, self.spans, strict=True):
+                if any(part.levels for part in parts):
+                    variance[span] = variance[span].sum()
+        return replace(self, centre=centre, scale=np.sqrt(np.where(variance > 0, variance, 1)))
+
+    def _standardized(self, x: Floats) -> Floats:
+        if self.centre is None or self.scale is None:
+            return x
+        x = x - self.centre
+        x /= self.scale
+        return x
+
+
+def _interact(left: Floats, right: Floats) -> Floats:
+    products = np.multiply(right[:, :, None], left[:, None, :], dtype=float)
+    return products.reshape(len(left), right.shape[1] * left.shape[1])

@@ -1,0 +1,96 @@
+"""Factors: columns of levels. Levels match by label, so 5, 5.0 and "5" are one level."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.records import record
+
+GAP = -1
+UNSEEN = -2
+
+
+def level_label(value: Any) -> str:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 2**53:
+        return str(int(value))
+    return str(value)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Each row's position in `levels`, or `GAP`."""
+
+    codes: Ints
+    levels: Array
+
+    @classmethod
+    def of(cls, values: "Values") -> "Factor":
+        """Return `values` as a factor with sorted levels."""
+        if isinstance(values, Factor):
+            return values
+        codes, levels = pd.factorize(values, sort=True)
+        return cls(codes.astype(np.int64), np.asarray(levels))
+
+    @property
+    def labels(self) -> list[str]:
+        return [level_label(level) for level in self.levels]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Factor":
+        return Factor(self.codes[rows], self.levels)
+
+    def spread(self, per_level: Any, gap: Any) -> Array:
+        """Give each row its level's entry of `per_level`, and a row with a gap `gap`."""
+        rows: Array = np.append(per_level, gap)[self.codes]
+        return rows
+
+    def counts(self) -> Ints:
+        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+
+    def compact(self) -> "Factor":
+        """Drop the levels that no row has."""
+        present = self.counts() > 0
+        return self if present.all() else Factor(self.spread(np.cumsum(present) - 1, GAP), self.levels[present])
+
+
+Values: TypeAlias = Array | Factor
+"""A column: numbers, with NaN for a gap, or a factor."""
+
+
+@record
+class Levels:
+    """The levels that a factor had in training, the reference first, and their shares of the rows."""
+
+    labels: tuple[str, ...]
+    shares: Floats
+
+    @classmethod
+    def learn(cls, factor: Factor, reference: str | None = None) -> "Levels":
+        counts: dict[str, int] = {}
+        for label, count in zip(factor.labels, factor.counts().tolist(), strict=True):
+            if count:
+                counts[label] = counts.get(label, 0) + count
+        labels = sorted(counts, key=lambda label: label != reference)
+        return cls(tuple(labels), np.array([counts[label] for label in labels]) / max(sum(counts.values()), 1))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {label: position for position, label in enumerate(self.labels)}
+
+    def codes(self, factor: Factor) -> Ints:
+        """Return each row's position among these levels, `GAP` or `UNSEEN`."""
+        return factor.spread(np.array([self._positions.get(label, UNSEEN) for label in factor.labels], np.int64), GAP)
+
+    def indicators(self, codes: Ints, first: int) -> Floats:
+        """Return a column for each level from `first` on. An unseen level is the training mix of them."""
+        columns: Floats = (codes[:, None] == np.arange(first, len(self.labels))).astype(float)
+        if codes.min(initial=0) < 0:
+            columns[codes == UNSEEN] = self.shares[first:]
+            columns[codes == GAP] = np.nan
+        return columns

@@ -1,0 +1,168 @@
+"""The algebra of model terms (Wilkinson and Rogers 1973), as R has it."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TypeAlias
+
+from fhat.core.errors import FormulaError, suggestion
+from fhat.core.records import record
+from fhat.design.expressions import Call, Chain, Column, Constant, Expression, columns_in, label, walk
+from fhat.design.functions import misuse
+from fhat.design.parser import error_at, parse
+
+MAX_TERMS = 200_000
+
+Term: TypeAlias = tuple[Expression, ...]
+"""The variables whose product is a term: one for a main effect, more for an interaction."""
+
+
+@record
+class Formula:
+    """A formula whose `.`, `*` and `^` have been expanded. Terms are ordered by degree, then as written."""
+
+    response: Expression
+    terms: tuple[Term, ...]
+    offsets: tuple[Expression, ...] = ()
+    intercept: bool = True
+
+    @classmethod
+    def of_columns(cls, response: str, names: Iterable[str]) -> "Formula":
+        return cls(Column(response), tuple((Column(name),) for name in names))
+
+    @classmethod
+    def read(cls, source: str, names: Sequence[str], given_response: str | None = None) -> "Formula":
+        """Read `source` against a table's columns. `given_response` names a response passed beside the table."""
+        left, right = parse(source)
+        if left is None and given_response is None:
+            raise error_at(source, 0, "The formula has no response: name it before the '~', or pass y.")
+        response = left or Column(str(given_response))
+        taken = set(columns_in(response)) if left else set()
+        algebra = _Algebra(source, names, taken)
+        if left:
+            algebra.check(left, also=taken if given_response is not None and len(taken) == 1 else set())
+        terms = [tuple(algebra.variables[i] for i in sorted(term)) for term in sorted(algebra.expand(right), key=len)]
+        for variable in (variable for term in terms for variable in term if variable == left):
+            raise error_at(source, variable.at, f"The response {label(response)!r} cannot also be a predictor.")
+        return cls(response, tuple(terms), tuple(algebra.offsets), algebra.intercept)
+
+    @cached_property
+    def variables(self) -> tuple[Expression, ...]:
+        return tuple(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns that a prediction needs."""
+        return columns_in(*self.variables, *self.offsets)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether each term is a column as it stands."""
+        return not self.offsets and all(len(term) == 1 and type(term[0]) is Column for term in self.terms)
+
+    @property
+    def term_names(self) -> list[str]:
+        return [":".join(map(label, term)) for term in self.terms]
+
+    def __str__(self) -> str:
+        parts = [":".join(map(str, term)) for term in self.terms] + [f"offset({part})" for part in self.offsets]
+        return f"{self.response} ~ {' + '.join(parts if self.intercept else ['0', *parts]) or 1}"
+
+
+_Terms: TypeAlias = dict[frozenset[int], None]
+"""An ordered set of terms, each a set of positions in `_Algebra.variables`."""
+
+
+class _Algebra:
+    def __init__(self, source: str, names: Sequence[str], taken: set[str]) -> None:
+        self.source, self.names, self.taken = source, dict.fromkeys(names), taken
+        self.variables: list[Expression] = []
+        self.positions: dict[Expression, int] = {}
+        self.offsets: dict[Expression, None] = {}
+        self.intercept = True
+        self.work = 0
+
+    def error(self, node: Expression, message: str) -> FormulaError:
+        return error_at(self.source, node.at, message)
+
+    def check(self, variable: Expression, also: Iterable[str] = ()) -> None:
+        for part in walk(variable):
+            if problem := misuse(part):
+                raise self.error(part, problem)
+            if isinstance(part, Column) and part.name not in self.names and part.name not in also:
+                raise self.error(part, f"The table has no column {part.name!r}. {suggestion(part.name, self.names)}")
+        if not columns_in(variable):
+            raise self.error(variable, f"{variable} does not use any column.")
+
+    def expand(self, node: Expression, adding: bool | None = True) -> _Terms:
+        """Return the terms of `node`. `adding` is false where they are removed, and None inside a product."""
+        match node:
+            case Constant(0 | 1) if adding is not None:
+                self.intercept = bool(node.value) == adding
+                return {}
+            case Constant(str(name)):
+                raise self.error(node, f"Text is not a term: write a column's name in backticks, as `{name}`.")
+            case Constant():
+                raise self.error(node, f"{node} is not a term: put arithmetic inside I(), as in I(2 * x).")
+            case Call("(" | "+", (inner,)):
+                return self.expand(inner, adding)
+            case Call("-", (inner,)) if adding is not None:
+                self.expand(inner, not adding)
+                return {}
+            case Call("."):
+                return {self.term(Column(name)): None for name in self.names if name not in self.taken}
+            case Call("offset", (inner,), ()):
+                if not adding:
+                    raise self.error(node, "An offset can only be added: write + offset(...).")
+                self.check(inner)
+                self.offsets[inner] = None
+                return {}
+            case Chain(_, ("^",)):
+                return self.power(node)
+            case Chain(operands, operators) if set(operators) <= {"+", "-", "*", ":"}:
+                if operators[0] in "*:":
+                    adding = None
+                terms = self.expand(operands[0], adding)
+                for sign, operand in zip(operators, operands[1:], strict=True):
+                    other = self.expand(operand, not adding if sign == "-" and adding is not None else adding)
+                    terms = self.combine(terms, sign, other)
+                return terms
+            case Chain() | Call("!" | "-"):
+                raise self.error(node, f"Arithmetic and comparisons go inside I(): write I({node}).")
+        self.check(node)
+        return {self.term(node): None}
+
+    def term(self, variable: Expression) -> frozenset[int]:
+        if variable not in self.positions:
+            self.positions[variable] = len(self.variables)
+            self.variables.append(variable)
+        return frozenset([self.positions[variable]])
+
+    def combine(self, left: _Terms, sign: str, right: _Terms) -> _Terms:
+        self.work += len(left) * len(right) if sign in "*:" else len(right)
+        if self.work > 5 * MAX_TERMS or len(left) > MAX_TERMS:
+            raise FormulaError(f"The formula expands to more than {MAX_TERMS:,} terms: use fewer interactions.")
+        if sign == "+":
+            left.update(right)
+        elif sign == "-":
+            for term in right:
+                left.pop(term, None)
+        else:
+            products = {a | b: None for a in left for b in right}
+            return products if sign == ":" else left | right | products
+        return left
+
+    def power(self, node: Chain) -> _Terms:
+        base, exponent = node.operands
+        terms = self.expand(base, None)
+        if len(terms) == 1:
+            raise self.error(
+                node,
+                f"In a formula '^' crosses terms, so {node} would be only {base}: "
+                f"write I({node}) for the power, or poly({base}, {exponent}) for the polynomial.",
+            )
+        if not (isinstance(exponent, Constant) and type(exponent.value) is int and exponent.value > 0):
+            raise self.error(exponent, "The order of interaction after '^' must be a whole number, 1 or more.")
+        crossed = terms
+        for _ in range(min(exponent.value, len(terms)) - 1):
+            crossed = self.combine(terms, ":", crossed)
+        return crossed

@@ -1,0 +1,168 @@
+"""The functions and operators that a formula may use, and their evaluation on a table."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Floats
+from fhat.core.errors import DataError, FormulaError, OptionError, listing, suggestion
+from fhat.design.bases import BASES, Basis
+from fhat.design.expressions import Call, Chain, Column, Constant, Expression, label
+from fhat.design.factor import GAP, Factor, Values, level_label
+from fhat.design.table import Table
+
+ELEMENTWISE: dict[str, np.ufunc] = {
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+}
+FACTOR_FUNCTIONS = ("factor", "C")
+_SIGNS: dict[str, np.ufunc] = {"-": np.negative, "+": np.positive}
+_ARITHMETIC: dict[str, np.ufunc] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+_TESTS: dict[str, np.ufunc] = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "&": np.logical_and,
+    "|": np.logical_or,
+}
+
+
+@cache
+def _signature(function: str) -> inspect.Signature:
+    model: Callable[..., Any] = lambda x: x  # noqa: E731
+    if function in BASES:
+        model = BASES[function].learn
+    elif function in FACTOR_FUNCTIONS:
+        model = lambda x, *, ref=None: x  # noqa: E731
+    return inspect.signature(model)
+
+
+def misuse(node: Expression) -> str | None:
+    """Say what is wrong with one node of a variable, if anything is."""
+    if isinstance(node, Chain) and ":" in node.operators:
+        return "':' joins terms, and cannot stand inside a function: multiply with '*'."
+    if not isinstance(node, Call) or node.function in ("(", "-", "+", "!"):
+        return None
+    if node.function in (".", "offset"):
+        return f"{'.' if node.function == '.' else 'offset(x)'} can only stand as a term of its own."
+    known = ["I", *ELEMENTWISE, *FACTOR_FUNCTIONS, *BASES]
+    if node.function not in known:
+        return f"Formulas have no function {node.function!r}. {suggestion(node.function, known, 'functions')}"
+    try:
+        _signature(node.function).bind(*node.arguments, **dict(node.options))
+    except TypeError as error:
+        return f"{node.function}() cannot take these arguments: {error}."
+    settings = [*node.arguments[1:], *(value for _, value in node.options)]
+    if not node.arguments or not all(isinstance(setting, Constant) for setting in settings):
+        return f'{node.function}() takes a column first, and then plain values such as 3 or "text".'
+    return None
+
+
+def settings(call: Call) -> tuple[list[Any], dict[str, Any]]:
+    """Return the values of a call's arguments after the first, and of its options."""
+    values = [argument.value for argument in call.arguments[1:] if isinstance(argument, Constant)]
+    return values, {name: value.value for name, value in call.options if isinstance(value, Constant)}
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Computes expressions on a table. A basis that is not in `bases` yet learns from the table, and is added."""
+
+    table: Table
+    bases: dict[str, Basis]
+
+    def __call__(self, node: Expression) -> Values:
+        if isinstance(node, Column):
+            return self.table[node.name]
+        with np.errstate(all="ignore"):  # Callers name the rows that have no finite value.
+            return self._compute(node)
+
+    def _compute(self, node: Expression) -> Values:
+        match node:
+            case Constant(int(value) | float(value)):
+                return np.full(len(self.table), float(value))
+            case Constant(str(text)):
+                return Factor(np.zeros(len(self.table), np.int64), np.array([text], dtype=object))
+            case Call("I" | "(", (inner,)):
+                return self(inner)
+            case Call("!", (inner,)):
+                x = self.numbers(inner)
+                return _truth(x == 0, np.isnan(x))
+            case Call(function, (inner, *_)) if function in FACTOR_FUNCTIONS:
+                return Factor.of(self._single(self(inner), inner))
+            case Call(function, (inner, *_)) if function in BASES:
+                return self._basis(node, self.numbers(inner))
+            case Call(function, (inner,)):
+                return np.asarray((ELEMENTWISE | _SIGNS)[function](self.numbers(inner)))
+            case Chain((first, *others), operators):
+                result = self(first)
+                for sign, other in zip(operators, others, strict=True):
+                    result = self._operate(result, first, sign, self(other), other)
+                return result
+        raise FormulaError(f"{node} cannot be computed for each row.")
+
+    def numbers(self, node: Expression) -> Floats:
+        """Compute an expression that must give one column of numbers. True is 1, and False is 0."""
+        return self._as_numbers(self(node), node)
+
+    def _as_numbers(self, values: Values, node: Expression) -> Floats:
+        if isinstance(values, Factor) and values.levels.dtype != bool:
+            raise DataError(
+                f"{label(node)!r} is used as a number, but it is a factor, with levels such as "
+                f"{listing(values.labels[:3])}: convert it to numbers, or use it as a term of its own."
+            )
+        if isinstance(values, Factor):
+            return values.spread(values.levels.astype(float), np.nan)
+        return np.asarray(self._single(values, node), dtype=float)
+
+    def _single(self, values: Values, node: Expression) -> Values:
+        if not isinstance(values, Factor) and values.ndim > 1:
+            raise FormulaError(f"{node} gives several columns, so it can only stand as a term, or in an interaction.")
+        return values
+
+    def _operate(self, left: Values, left_node: Expression, sign: str, right: Values, right_node: Expression) -> Values:
+        if sign in ("==", "!=") and any(isinstance(v, Factor) and v.levels.dtype != bool for v in (left, right)):
+            a, b = Factor.of(self._single(left, left_node)), Factor.of(self._single(right, right_node))
+            shared = pd.factorize(np.array([*a.labels, *b.labels], dtype=object))[0]
+            same = a.spread(shared[: len(a.levels)], GAP) == b.spread(shared[len(a.levels) :], GAP)
+            return _truth(same == (sign == "=="), (a.codes == GAP) | (b.codes == GAP))
+        x, y = self._as_numbers(left, left_node), self._as_numbers(right, right_node)
+        if sign in _TESTS:
+            return _truth(_TESTS[sign](x, y), np.isnan(x) | np.isnan(y))
+        return np.asarray(_ARITHMETIC[sign](x, y))
+
+    def _basis(self, call: Call, x: Floats) -> Values:
+        x = np.where(np.isfinite(x), x, np.nan)
+        if (key := str(call)) not in self.bases:
+            if np.isnan(x).all():
+                raise DataError(f"{call} has no finite value to learn from.")
+            values, options = settings(call)
+            try:
+                self.bases[key] = BASES[call.function].learn(x[~np.isnan(x)], *values, **options)
+            except (OptionError, DataError) as error:
+                raise (DataError if isinstance(error, DataError) else FormulaError)(f"In {call}, {error}") from None
+        return self.bases[key](x)
+
+
+def reference_level(variable: Expression) -> str | None:
+    """Return the level that `factor(x, ref=...)` asks to come first."""
+    if isinstance(variable, Call) and variable.function in FACTOR_FUNCTIONS and variable.options:
+        return level_label(settings(variable)[1]["ref"])
+    return None
+
+
+def _truth(holds: Any, unknown: Any) -> Factor:
+    return Factor(np.where(unknown, GAP, holds).astype(np.int64), np.array([False, True]))

@@ -1,0 +1,60 @@
+"""The context that travels with each row through every subset."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.errors import listing
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Each row's identity, weight, group and time. Inner splits read them, and so obey what outer ones do."""
+
+    id: Ints
+    """The position in the user's table. Bootstrap copies of a row share it."""
+    index: pd.Index
+    """The labels of all the rows in the user's table."""
+    weights: Floats | None = None
+    group: Ints | None = None
+    time: Ints | None = None
+    """The rank among the distinct times."""
+    resampled: bool = False
+    """Whether these rows are a fold or a resample, and so may lack what the whole table has."""
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+    def take(self, positions: Array, *, resampled: bool = True) -> "Rows":
+        def part(values: Array | None) -> Array | None:
+            return None if values is None else values[positions]
+
+        return replace(
+            self,
+            id=self.id[positions],
+            weights=part(self.weights),
+            group=part(self.group),
+            time=part(self.time),
+            resampled=resampled or self.resampled,
+        )
+
+    @property
+    def labels(self) -> pd.Index:
+        """These rows' labels in the user's table."""
+        return self.index[self.id]
+
+    def name(self, chosen: Array) -> str:
+        """Write the chosen rows (a mask or positions) as `row 3` or `rows 3, 8 and 12`."""
+        ids = self.id[chosen]
+        shown = [*self.index[ids[:5]], *ids[5:]]
+        return f"row{'s' * (len(ids) > 1)} {listing(shown, most=5, quote=False)}"
+
+    def realign(self, values: Array, gap: float | None = np.nan) -> Array:
+        """Return a value for each row of the user's table, with `gap` for the rows that are not here."""
+        if len(self) == len(self.index):
+            return values
+        whole = np.full((len(self.index), *values.shape[1:]), gap)
+        whole[self.id] = values
+        return whole

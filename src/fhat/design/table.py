@@ -1,0 +1,164 @@
+"""The columns that a model reads, taken from whatever table or array the user has."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, Bools, ColumnLike, Floats, TableLike, blocks
+from fhat.core.errors import CellError, DataError, listing, suggestion
+from fhat.design.factor import GAP, Factor, Values
+from fhat.design.rows import Rows
+
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_DATES = {"datetime", "datetime64", "date"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns and their rows' context. An array of numbers stays one `matrix`, and is not copied."""
+
+    rows: Rows
+    columns: Mapping[str, Values] = field(default_factory=dict)
+    matrix: Floats | None = None
+    matrix_names: Mapping[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> Values:
+        if self.matrix is None or name in self.columns:
+            return self.columns[name]
+        return self.matrix[:, self.matrix_names[name]]
+
+    def take(self, positions: Array, *, resampled: bool = True) -> "Table":
+        columns = {name: values[positions] for name, values in self.columns.items()}
+        matrix = None if self.matrix is None else self.matrix[positions]
+        return Table(self.rows.take(positions, resampled=resampled), columns, matrix, self.matrix_names)
+
+    def with_columns(self, columns: Mapping[str, Values]) -> "Table":
+        return Table(self.rows, {**self.columns, **columns}, self.matrix, self.matrix_names)
+
+    def gaps(self) -> dict[str, Bools]:
+        """Return where each column that has gaps has them. An infinity is an error."""
+        suspects = dict.fromkeys(self.columns)
+        if self.matrix is not None and not all_finite(self.matrix):
+            suspects |= dict.fromkeys(self.matrix_names)
+        found = {name: gaps_in(self[name], name, self.rows) for name in suspects}
+        return {name: mask for name, mask in found.items() if mask is not None}
+
+
+def all_finite(values: Floats) -> bool:
+    """Test at the speed of memory: a sum of squares is finite only if all its terms are."""
+
+    def test(part: Floats) -> bool:
+        return bool(np.isfinite(np.vdot(part, part)) or np.isfinite(part).all())
+
+    if values.size <= 2**20:
+        return test(values)
+    return all(parallel.each(test, [values[rows] for rows in blocks(len(values), 1 + 2**20 // values[0].size)]))
+
+
+def gaps_in(values: Values, name: str, rows: Rows) -> Bools | None:
+    """Return where a column has gaps, or None if it has none. An infinity is an error."""
+    if isinstance(values, Factor):
+        return values.codes == GAP if values.codes.min(initial=0) == GAP else None
+    if values.dtype.kind != "f" or all_finite(values):
+        return None
+    if (infinite := np.isinf(values)).any():
+        raise DataError(f"Column {name!r} is infinite in {rows.name(infinite)}: correct that, or leave a gap.")
+    gaps: Bools = np.isnan(values)
+    return gaps
+
+
+class Source:
+    """The user's table or array, from which only the columns that are needed get converted."""
+
+    def __init__(self, data: TableLike) -> None:
+        self.data = _frame_or_matrix(data)
+        framed = isinstance(self.data, pd.DataFrame)
+        self.index = self.data.index if framed else pd.RangeIndex(len(self.data))
+        labels = self.data.columns.tolist() if framed else range(self.data.shape[1])
+        self.is_named = framed and labels != list(range(len(labels)))
+        self.names = [str(label) for label in labels] if self.is_named else [f"x{j}" for j in range(len(labels))]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def position(self, name: str) -> int:
+        if name not in self.names:
+            raise DataError(f"The table has no column {name!r}. {suggestion(name, self.names)}")
+        return self.names.index(name)
+
+    def raw(self, position: int) -> ColumnLike:
+        return self.data.iloc[:, position] if isinstance(self.data, pd.DataFrame) else self.data[:, position]
+
+    def table(self, names: Sequence[str], rows: Rows | None = None) -> Table:
+        """Return the named columns."""
+        rows = Rows(np.arange(len(self)), self.index) if rows is None else rows
+        positions = dict(zip(self.names, range(len(self.names)), strict=True))
+        if not isinstance(self.data, pd.DataFrame) and list(names) == self.names:
+            return Table(rows, matrix=self.data, matrix_names=positions)
+        if len(positions) < len(self.names):
+            for name in (name for name in names if self.names.count(name) > 1):
+                raise DataError(f"The table has more than one column named {name!r}: rename all but one.")
+        return Table(
+            rows, {name: as_values(self.raw(positions.get(name) or self.position(name)), name, rows) for name in names}
+        )
+
+
+def _frame_or_matrix(data: TableLike) -> Any:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+        raise DataError("This model does not take sparse input: pass X.toarray().")
+    if isinstance(data, Mapping):
+        return pd.DataFrame(data) if any(np.ndim(value) for value in data.values()) else pd.DataFrame([data])
+    if hasattr(data, "schema"):
+        import narwhals
+
+        return narwhals.from_native(data, eager_only=True).to_pandas()
+    array = np.asarray(data)
+    if array.ndim != 2:
+        raise DataError(
+            f"X must be a table or a 2D array, and this {type(data).__name__} has {array.ndim} dimensions. "
+            "Reshape your data with X.reshape(-1, 1) if it is one column, or read a file with fh.read_table."
+        )
+    if array.dtype.kind in "iufb":
+        return np.ascontiguousarray(array, dtype=np.float64)
+    return pd.DataFrame(array if isinstance(data, np.ndarray) else list(data))
+
+
+def as_values(column: ColumnLike, name: str, rows: Rows) -> Values:
+    """Convert a column. Text, booleans and categoricals are factors; dates are days since 1970."""
+    series = column if isinstance(column, pd.Series) else pd.Series(column, copy=False)
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Factor(series.cat.codes.to_numpy(np.int64), dtype.categories.to_numpy())
+    if dtype.kind == "c":
+        raise DataError(f"Complex data not supported: split column {name!r} into its real and imaginary parts.")
+    if dtype.kind in "iu" and not series.hasnans:
+        return np.asarray(series.to_numpy(getattr(dtype, "numpy_dtype", dtype)))
+    if dtype.kind in "iuf":
+        return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
+    if dtype.kind == "m":
+        return np.asarray((series / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan))
+    kind = "datetime" if dtype.kind == "M" else pd.api.types.infer_dtype(series)
+    if kind in _DATES:
+        return as_values(pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC"), name, rows)
+    if kind in _NUMERIC or (kind not in ("string", "boolean") and series.isna().all()):
+        return as_values(pd.to_numeric(series.astype(object)), name, rows)
+    if kind in ("string", "boolean"):
+        codes, levels = pd.factorize(series, sort=True)
+        return Factor(codes.astype(np.int64), np.asarray(levels, dtype=bool if kind == "boolean" else object))
+    types = series.map(lambda cell: type(cell).__name__, na_action="ignore")
+    odd = (types.notna() & (types != types.mode()[0])).to_numpy()
+    where = f" (see {rows.name(odd)})" if odd.any() else ""
+    raise CellError(
+        f"Column {name!r} holds {listing(types.dropna().unique(), quote=False)}{where}: "
+        "a column given as an argument must be all strings or all numbers."
+    )
