@@ -1,0 +1,18 @@
+"""The public names: all that is here is an attribute of `fhat`."""
+
+from fhat.core.archive import load
+from fhat.core.errors import DataError, FhatWarning, FormulaError, NotFittedError, OptionError
+from fhat.core.records import Finding
+from fhat.models.baseline import Baseline
+from fhat.models.classification import *
+from fhat.models.linear import *
+from fhat.models.meta import *
+from fhat.models.selection import *
+from fhat.models.shrinkage import *
+from fhat.models.smoothing import *
+from fhat.models.svm import *
+from fhat.models.trees import *
+from fhat.models.unsupervised import *
+from fhat.resample.folds import Folds
+from fhat.resample.validation import cross_validate
+from fhat.tables import *

@@ -1,0 +1,1 @@
+"""Judging and explaining the predictions of any model."""

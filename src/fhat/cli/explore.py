@@ -1,0 +1,5 @@
+"""`fhat explore`."""
+
+
+def explore() -> None:
+    raise NotImplementedError

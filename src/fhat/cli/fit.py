@@ -1,0 +1,5 @@
+"""`fhat fit`."""
+
+
+def fit() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`fhat predict`."""
+
+
+def predict() -> None:
+    raise NotImplementedError

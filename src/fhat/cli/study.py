@@ -1,0 +1,5 @@
+"""`fhat study`."""
+
+
+def study() -> None:
+    raise NotImplementedError

@@ -1,0 +1,77 @@
+"""What commands show on a terminal: progress, warnings and errors, all on standard error."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, NoReturn
+
+import typer
+
+from fhat.core import progress
+from fhat.core.errors import DataError, FhatWarning, FormulaError, OptionError
+
+
+def tell(message: object) -> None:
+    """Write to standard error. The message may quote users' text, so control characters are spelled out."""
+    from fhat.display.text import printable
+
+    print(*map(printable, str(message).split("\n")), sep="\n", file=sys.stderr)
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Make a command end on bad input with one sentence and a non-zero exit, not a traceback."""
+
+    @wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        try:
+            with warnings.catch_warnings(action="always", category=FhatWarning):
+                warnings.showwarning = lambda message, *_, **__: tell(f"Note: {message}")
+                command(*arguments, **options)
+                sys.stdout.flush()
+        except (DataError, FormulaError, OptionError) as error:
+            _fail(error)
+        except BrokenPipeError:  # The reader, such as `head`, has what it wants.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            _fail(f"{error.strerror}: {str(error.filename)!r}." if error.filename else error)
+        except MemoryError:
+            _fail("There is not enough memory for this table: use fewer rows or columns.")
+        except KeyboardInterrupt:
+            tell("Stopped.")
+            raise typer.Exit(130) from None
+
+    return run
+
+
+def _fail(message: object) -> NoReturn:
+    tell(f"Error: {message}")
+    raise typer.Exit(1)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Show a bar for each stage of work; where standard error is not a terminal, a line for each."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    from fhat.display.text import printable
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+    @contextmanager
+    def stage(title: str, total: int | None) -> Iterator[progress.Advance]:
+        if bars.disable:
+            tell(f"{title} …")
+        task = bars.add_task(printable(title), total=total)
+        try:
+            yield lambda steps: bars.advance(task, steps)
+        finally:
+            bars.remove_task(task)
+
+    with bars, progress.listen(stage):
+        yield

@@ -1,0 +1,99 @@
+"""Figures of a path: the error of each candidate, and coefficients against the penalty."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Floats
+from fhat.display.figures import BLUE, COLOURS, GREY, RED, RULE, Figure, canvas, log_axis, short
+from fhat.display.text import cell
+
+LABELLED_PATHS = 7
+
+
+def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
+    """Draw each candidate's cross-validated error with its standard error, and mark the choice.
+
+    With two parameters, the first is on the axis and each value of the second has a curve. A `train_error`
+    column is drawn too.
+    """
+    values = table.index.get_level_values(0)
+    numeric = values.dtype.kind in "iuf"
+    x = values.to_numpy(float) if numeric else pd.factorize(values)[0].astype(float)
+    error, se = table["error"].to_numpy(), table["se"].to_numpy()
+    curves, names = pd.factorize(table.index.droplevel(0)) if table.index.nlevels > 1 else (np.zeros(len(x)), [None])
+    with canvas() as (figure, (axes,)):
+        for k, name in enumerate(names):
+            at = np.flatnonzero((curves == k) & np.isfinite(error) & np.isfinite(x))
+            at, colour = at[np.argsort(x[at])], COLOURS[k % len(COLOURS)]
+            label = "cross-validated ± 1 s.e." if name is None else f"{', '.join(table.index.names[1:])} = {cell(name)}"
+            axes.plot(x[at], error[at], color=colour, marker="o" if len(at) <= 40 else None, markersize=4, label=label)
+            axes.fill_between(
+                x[at], (error - se)[at], (error + se)[at], color=colour, alpha=0.15 / len(names) ** 0.5, lw=0
+            )
+            if "train_error" in table:
+                train = table["train_error"].to_numpy()[at]
+                axes.plot(
+                    x[at], train, color=GREY if name is None else colour, ls="--", label=None if k else "training"
+                )
+        best = int(np.nanargmin(error))
+        axes.axhline(error[best] + se[best], color=GREY, lw=0.8, ls=":", label="least error + 1 s.e.")
+        axes.plot(
+            x[chosen],
+            error[chosen],
+            "D",
+            color=RED,
+            mec="white",
+            ms=8,
+            label=f"chosen: {short(cell(table.index[chosen]))}",
+        )
+        if not numeric:
+            axes.set_xticks(np.unique(x), [short(value) for value in values.unique()], rotation=20, ha="right")
+        elif x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4:
+            log_axis(axes.xaxis)
+        elif values.dtype.kind != "f":
+            axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.set(xlabel=short(table.index.names[0] or "candidate"), ylabel=loss, title="Error of each candidate")
+        axes.legend()
+    return figure
+
+
+def coefficient_path_figure(
+    lams: Floats, coef: Floats, names: Sequence[str], chosen: float, classes: Sequence[Any] = ()
+) -> Figure:
+    """Draw standardised coefficients (penalty × class × column), naming those that are largest at the choice."""
+    order = np.argsort(lams)
+    order = order[lams[order] > 0]
+    size = np.abs(coef[np.argmin(np.abs(lams - chosen))]).max(axis=0) + 1e-9 * np.abs(coef).max(axis=(0, 1))
+    ranked = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
+    with canvas(coef.shape[1], size=(7.6, 4.2) if coef.shape[1] == 1 else None, sharey=True) as (figure, panels):
+        for k, axes in enumerate(panels):
+            axes.plot(lams[order], coef[order, k][:, ranked[LABELLED_PATHS:300]], color=RULE, lw=0.8)
+            lines = [
+                axes.plot(lams[order], coef[order, k, j], color=c)[0]
+                for j, c in zip(ranked[:LABELLED_PATHS], COLOURS, strict=False)
+            ]
+            marker = axes.axvline(chosen, color=GREY, ls="--", lw=1)
+            log_axis(axes.xaxis)
+            title = f"Class {short(classes[k])}" if len(panels) > 1 else "Coefficients along the path"
+            axes.set(xlabel="lam", ylabel="coefficient per standard deviation", title=title)
+        labels = [short(names[j]) for j in ranked[:LABELLED_PATHS]]
+        figure.legend([*lines, marker], [*labels, "chosen lam"], loc="outside right center")
+    return figure
+
+
+def coefficient_figure(table: pd.DataFrame, xlabel: str, most: int = 25) -> Figure:
+    """Draw the largest of a table's `estimate`s, with `conf_low` to `conf_high` where it has them."""
+    shown = table.loc[table["estimate"].abs().rank(method="first", ascending=False) <= most]
+    shown = shown.sort_values("estimate", key=abs)
+    with canvas(size=(6.8, 1.2 + 0.26 * len(shown))) as (figure, (axes,)):
+        at = np.arange(len(shown))
+        axes.axvline(0, color=RULE, lw=1)
+        axes.hlines(at, shown.get("conf_low", 0), shown.get("conf_high", shown["estimate"]), color=BLUE, lw=1.2)
+        axes.plot(shown["estimate"], at, "o", color=BLUE, ms=5)
+        axes.set_yticks(at, [short(cell(name)) for name in shown.index])
+        title = "Coefficients" if len(table) <= most else f"The {most} largest of {len(table):,} coefficients"
+        axes.set(xlabel=xlabel, title=title, ylim=(-0.7, len(shown) - 0.3))
+    return figure

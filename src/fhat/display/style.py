@@ -1,0 +1,50 @@
+"""The one look of all figures. Importing this file imports matplotlib; `figures` does so only to draw."""
+
+import io
+from typing import Any
+
+import matplotlib
+import matplotlib.figure
+from cycler import cycler
+
+from fhat.display.figures import COLOURS, INK, RULE
+
+STYLE: Any = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": INK,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "axes.formatter.use_mathtext": False,
+    "font.size": 10,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "savefig.dpi": 130,
+    "svg.fonttype": "none",  # The browser sets the text, so it is legible in any script.
+    "svg.hashsalt": "fhat",
+    "text.color": INK,
+    "text.parse_math": False,  # A dollar sign in a column's name is a dollar sign.
+    "text.usetex": False,
+    "xtick.color": RULE,
+    "xtick.labelcolor": INK,
+    "ytick.color": RULE,
+    "ytick.labelcolor": INK,
+}
+
+
+class StyledFigure(matplotlib.figure.Figure):
+    """A figure that keeps fhat's style when drawn later, and shows in a notebook without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with matplotlib.rc_context(STYLE):
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=100)
+        return image.getvalue()

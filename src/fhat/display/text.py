@@ -1,0 +1,67 @@
+"""Numbers and tables as text. Users' text stays text: no control character reaches a terminal."""
+
+import numbers
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich.cells import cell_len
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+SMALLEST_P_VALUE = 1e-16
+
+
+def printable(text: object) -> str:
+    """Return one line of text, with control characters spelled out."""
+    return _CONTROL.sub(lambda match: match.group().encode("unicode_escape").decode(), str(text))
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """Write a number to `digits` significant digits, without an exponent where it reads well without."""
+    if isinstance(value, numbers.Integral):
+        return f"{value:,}"
+    if value == 0 or not np.isfinite(value):
+        return f"{abs(value) if value == 0 else value:g}"
+    magnitude = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    return f"{value:,.{max(digits - 1 - magnitude, 0)}f}" if -5 < magnitude < 9 else f"{value:.{digits - 1}e}"
+
+
+def p_value(value: float) -> str:
+    return f"<{SMALLEST_P_VALUE:g}" if value < SMALLEST_P_VALUE else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return ", ".join(map(cell, value))
+    if isinstance(value, bool | np.bool_) or not isinstance(value, numbers.Real):
+        return "" if value is None else printable(value)
+    return "–" if np.isnan(float(value)) else number(value)
+
+
+def cells(table: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
+    """Return a table's header, its rows as text with the index first, and which columns hold numbers."""
+    columns = [[cell(value) for value in table.index]]
+    for name, values in table.items():
+        if values.dtype.kind == "f" and str(name).endswith("p_value"):
+            columns.append([cell(value) if np.isnan(value) else p_value(value) for value in values])
+        elif values.dtype.kind == "f" and (values.dropna().abs() < 1e9).all() and (values.dropna() % 1 == 0).all():
+            columns.append([cell(value if np.isnan(value) else int(value)) for value in values])
+        else:
+            columns.append([cell(value) for value in values])
+    header = [", ".join(printable(name) for name in table.index.names if name), *map(printable, table.columns)]
+    numeric = [False, *(dtype.kind in "iuf" for dtype in table.dtypes)]
+    return header, [list(row) for row in zip(*columns, strict=True)], numeric
+
+
+def table_text(table: pd.DataFrame) -> str:
+    """Lay a table out in columns, by the width that each character takes on screen."""
+    header, rows, numeric = cells(table)
+    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+
+    def line(row: list[str]) -> str:
+        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+        padded = [gap + text if right else text + gap for text, gap, right in zip(row, gaps, numeric, strict=True)]
+        return "  ".join(padded).rstrip()
+
+    return "\n".join(map(line, [header, *rows]))

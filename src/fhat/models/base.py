@@ -1,0 +1,259 @@
+"""The grammar that all models share: fit, summarise, plot, check and save."""
+
+from collections.abc import Callable
+from dataclasses import field
+from typing import Any, ClassVar, Literal, Self, TypeAlias
+
+import numpy as np
+
+from fhat.core import archive, parallel
+from fhat.core.arrays import Array, ColumnLike, TableLike
+from fhat.core.errors import DataError, FormulaError, OptionError, count, listing
+from fhat.core.estimator import Estimator, check_choice
+from fhat.core.files import PathLike
+from fhat.core.records import Finding
+from fhat.design.blueprint import Blueprint, Encoding
+from fhat.design.design import Design
+from fhat.design.expressions import label
+from fhat.design.sample import Missing, Sample, Task, gather
+from fhat.design.table import Source, Table, all_finite
+from fhat.display.figures import Figure
+from fhat.display.summary import Block, Heading, Summary
+from fhat.resample.folds import Folds
+
+Plots: TypeAlias = dict[str, Callable[..., Figure]]
+
+
+class Model(Estimator):
+    """A model of a table. A subclass declares its options, and implements `_fit` on a design."""
+
+    formula: str | None = field(default=None, kw_only=False)
+    missing: Missing = "drop"
+    unseen: Literal["error", "average"] = "error"
+    n_jobs: int | None = None
+
+    blueprint_: Blueprint = field(init=False)
+    columns_: tuple[str, ...] = field(init=False)
+    """The columns of the training table, by which an array's columns are named."""
+    named_: bool = field(init=False)
+    n_rows_: int = field(init=False)
+    n_dropped_: int = field(init=False)
+
+    title: ClassVar[str]
+    takes_offset: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = True
+    keeps_rows: ClassVar[bool] = False
+    """Whether the fitted model holds on to its design, for diagnostics. Those rows are never saved."""
+
+    # What a subclass provides.
+
+    @property
+    def task(self) -> Task:
+        raise NotImplementedError
+
+    @property
+    def _encoding(self) -> Encoding:
+        return Encoding(missing=self.missing)
+
+    def _fit(self, design: Design) -> None:
+        raise NotImplementedError
+
+    def _describe(self) -> list[Block]:
+        """Return the body of the summary."""
+        return []
+
+    def _plots(self) -> Plots:
+        """Return the kinds of plot, the default first."""
+        return {}
+
+    def check(self) -> list[Finding]:
+        """Return what should be known before trusting this fit. The list is empty when all is well."""
+        return []
+
+    # The grammar.
+
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        *,
+        group: ColumnLike = None,
+        time: ColumnLike = None,
+    ) -> Self:
+        """Fit to a table. Without a formula, all of `X` are predictors and `y` is the response.
+
+        `sample_weight`, `group` and `time` are columns, or their names. Any split made while fitting keeps
+        groups together and times in order. If the fit fails, the model stays as it was.
+        """
+        with parallel.threads(self.n_jobs):
+            source = Source(X)
+            fitted = self.fitted_to(self.gather(source, y, sample_weight, group, time))
+        fitted.columns_, fitted.named_ = tuple(source.names), source.is_named
+        options = self.get_params(deep=False)
+        for name in [*self._learned(), "_design"]:
+            vars(self).pop(name, None)
+        vars(self).update(vars(fitted) | options)
+        return self
+
+    def summary(self) -> Summary:
+        """Describe the fit. The result prints as text, and renders in a notebook."""
+        dropped = f" ({self.n_dropped_:,} left out, for gaps or a weight of zero)" if self.n_dropped_ else ""
+        blocks: list[Block] = [{"Formula": self._formula_text(), "Rows": f"{self.n_rows_:,}{dropped}"}]
+        blocks += self._describe()
+        if findings := self.check():
+            blocks += [Heading("Findings"), *findings]
+        return Summary(self.title, blocks)
+
+    @property
+    def plot_kinds(self) -> list[str]:
+        """The kinds that `plot` can draw, the default first."""
+        return list(self._plots())
+
+    def plot(self, kind: str | None = None, **options: Any) -> Figure:
+        """Return a matplotlib figure of one of `plot_kinds`."""
+        self.blueprint_  # noqa: B018  (raises if the model is not fitted)
+        plots = self._plots()
+        if not plots:
+            raise OptionError(f"This {type(self).__name__} has nothing to plot.")
+        kind = kind or next(iter(plots))
+        check_choice("kind", kind, plots)
+        with parallel.threads(self.n_jobs):
+            return plots[kind](**options)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a file that `fh.load` opens. It holds data only, and no code."""
+        self.blueprint_  # noqa: B018
+        archive.save(self, path)
+
+    # What resampling asks of a model.
+
+    def gather(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        group: ColumnLike = None,
+        time: ColumnLike = None,
+    ) -> Sample:
+        """Return the checked rows that this model would learn from."""
+        self._check_options()
+        if isinstance(cv := getattr(self, "cv", None), Folds):
+            group, time = cv.group if group is None else group, cv.time if time is None else time
+        source = X if isinstance(X, Source) else Source(X)
+        sample = gather(
+            source, self.formula, y, task=self.task, missing=self.missing, weights=sample_weight, group=group, time=time
+        )
+        if sample.formula.offsets and not self.takes_offset:
+            raise FormulaError(f"{type(self).__name__} takes no offset: remove offset({sample.formula.offsets[0]}).")
+        if sample.rows.weights is not None and np.ptp(sample.rows.weights) and not self.takes_weights:
+            raise OptionError(f"{type(self).__name__} takes no sample_weight.")
+        return sample
+
+    def fitted_to(self, sample: Sample) -> Self:
+        """Return a copy of this model, fitted to `sample`."""
+        return self.fitted_on(Design.learn(sample, self._encoding))
+
+    def fitted_on(self, design: Design) -> Self:
+        """Return a copy of this model, fitted to a design that has its encoding."""
+        model = self.clone()
+        model._adopt(design)
+        model._fit(design)
+        return model
+
+    # What subclasses use.
+
+    def _adopt(self, design: Design) -> None:
+        self.blueprint_, self.columns_, self.named_ = design.blueprint, design.blueprint.formula.columns, True
+        self.n_rows_, self.n_dropped_ = (
+            len(design),
+            0 if design.rows.resampled else len(design.rows.index) - len(design),
+        )
+        if self.keeps_rows:
+            self._design = design
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if not isinstance(self.formula, str | None):
+            raise OptionError(f"The formula must be text such as 'y ~ x + z', not a {type(self.formula).__name__}.")
+        if self.missing == "route" and self._encoding.coding != "codes":
+            raise OptionError(f'{type(self).__name__} cannot route gaps: use missing="drop" or "impute".')
+
+    @property
+    def _response(self) -> str:
+        return label(self.blueprint_.formula.response)
+
+    def _formula_text(self) -> str:
+        formula = self.blueprint_.formula
+        if self.formula is None and len(formula.terms) > 8:
+            return f"{formula.response} ~ {count(len(formula.terms), 'column')}"
+        return self.formula or str(formula)
+
+    def _source(self, X: TableLike) -> Source:
+        """Wrap new rows. Columns match by name where both tables have names, and else by position."""
+        source, expected = Source(X), self.columns_
+        if not (source.is_named and self.named_):
+            if len(source.names) != len(expected):
+                raise DataError(
+                    f"X has {len(source.names)} features, but {type(self).__name__} is expecting {len(expected)} "
+                    f"features as input: {listing(expected)}."
+                )
+            source.names = list(expected)
+        return source
+
+    def _new_design(self, X: TableLike) -> Design:
+        """Encode the new rows that can be predicted. `design.rows.realign` puts results back in their places."""
+        blueprint = self.blueprint_
+        table = self._source(X).table(blueprint.formula.columns)
+        gaps, missing = table.gaps(), blueprint.encoding.missing
+        if gaps and missing in ("drop", "error"):
+            lost = np.logical_or.reduce(list(gaps.values()))
+            if self.missing == "error":
+                raise DataError(
+                    f'There are gaps (NaN) in {listing(gaps)}, in {table.rows.name(lost)}, and missing="error".'
+                )
+            table = table.take(~lost)
+        design = self._encode(table)
+        if missing != "route" and not (blueprint.formula.is_plain or all_finite(design.x)):
+            design = design.take(np.flatnonzero(np.isfinite(design.x).all(axis=1)))
+        if design.offset is not None and not all_finite(design.offset):
+            design = design.take(np.isfinite(design.offset))
+        return design
+
+    def _encode(self, table: Table) -> Design:
+        sample = Sample(self.blueprint_.formula, table, np.zeros(len(table)))
+        return Design.replay(sample, self.blueprint_, average=self.unseen == "average")
+
+    def _labelled_design(self, X: TableLike = None, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Design:
+        """Return rows with their response: those of `X`, or else the training rows, if the model still has them."""
+        blueprint = self.blueprint_
+        if X is not None:
+            sample = self.gather(self._source(X), y, sample_weight)
+            return Design.replay(sample, blueprint, average=self.unseen == "average")
+        if "_design" not in vars(self):
+            raise DataError(f"This {type(self).__name__} does not hold its training rows: pass the table as X=.")
+        return self._design
+
+    # scikit-learn's contract.
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.columns_)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self.named_:
+            raise AttributeError("The model was fitted to an array, whose columns have no names.")
+        return np.array(self.columns_, dtype=object)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+
+        kind = {"regression": "regressor", "classification": "classifier"}.get(self.task)
+        return Tags(
+            estimator_type=kind,
+            target_tags=TargetTags(required=kind is not None and self.formula is None),
+            classifier_tags=ClassifierTags() if kind == "classifier" else None,
+            regressor_tags=RegressorTags() if kind == "regressor" else None,
+            input_tags=InputTags(allow_nan=self.missing != "error"),
+        )

@@ -1,0 +1,3 @@
+"""Discriminant analysis and nearest neighbours."""
+
+__all__: list[str] = []

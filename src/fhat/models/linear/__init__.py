@@ -1,0 +1,6 @@
+"""Least squares and generalised linear models, with their inference."""
+
+from fhat.models.linear.logistic import Logistic
+from fhat.models.linear.ols import OLS
+
+__all__ = ["OLS", "Logistic"]

@@ -1,0 +1,3 @@
+"""Models that are made of other models."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Subset selection, and regression on components."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Splines, local regression and additive models."""
+
+__all__: list[str] = []

@@ -1,0 +1,166 @@
+"""What models with a response share: prediction, classes, and their losses."""
+
+from collections.abc import Callable
+from dataclasses import field
+from types import MethodType
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
+from fhat.core.errors import DataError, OptionError, listing
+from fhat.core.estimator import check_choice
+from fhat.design.design import Design
+from fhat.design.factor import level_label
+from fhat.design.sample import Sample, Task
+from fhat.models.base import Model
+from fhat.resample import losses
+from fhat.resample.folds import Splits
+from fhat.resample.losses import Loss
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def only_if(condition: str) -> Callable[[Method], Method]:
+    """Make a method exist only where the model's property `condition` holds, as `hasattr` is how callers ask."""
+
+    def decorate(method: Method) -> Method:
+        def bound(model: Model) -> MethodType:
+            if not getattr(model, condition):
+                raise AttributeError(f"{model!r} has no {method.__name__}.")
+            return MethodType(method, model)
+
+        return cast(Method, property(bound, doc=method.__doc__))
+
+    return decorate
+
+
+class Supervised(Model):
+    """A model that predicts. It is a regression unless it is a `Classifying` one whose `task` says otherwise."""
+
+    classes_: Array = field(init=False)
+
+    @property
+    def task(self) -> Task:
+        return "regression"
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.task == "classification"
+
+    def _predict(self, design: Design) -> Floats:
+        """Return a number for each row, or a score for each row and class: its probability, if there is one."""
+        raise NotImplementedError
+
+    def predict(self, X: TableLike) -> Array:
+        """Return a value or a class for each row. A row that cannot be predicted gets NaN, or None for a class."""
+        design, scores = self._predict_new(X)
+        if self.task == "regression":
+            return design.rows.realign(scores)
+        return design.rows.realign(self.classes_[self.decide(scores, self.classes_)], gap=None)
+
+    @only_if("has_probabilities")
+    def predict_proba(self, X: TableLike) -> Floats:
+        """Return each row's probability of each of `classes_`."""
+        design, scores = self._predict_new(X)
+        return design.rows.realign(scores)
+
+    def score(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> float:
+        """Return R², or a classifier's accuracy, as scikit-learn does. `cross_validate` is the honest estimate."""
+        design = self._labelled_design(X, y, sample_weight)
+        scores, truth, weights = self._predict(design), design.y, design.weights
+        if design.sample.classes is not None:
+            right = self.classes_[self.decide(scores, self.classes_)] == design.sample.classes[truth]
+            return float(np.average(right, weights=weights))
+        total = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+        return float(1 - np.average((truth - scores) ** 2, weights=weights) / total) if total else np.nan
+
+    def scores(self, sample: Sample) -> Floats:
+        """Score held-out rows. A level that training lacked is predicted as the average one."""
+        return self._predict(Design.replay(sample, self.blueprint_))
+
+    def shortcut(self, sample: Sample, splits: Splits) -> Floats | None:
+        """Return the scores of `splits.held_out` without refitting, and NaN wherever that would not be exact."""
+        return None
+
+    def decide(self, scores: Floats, classes: Array) -> Ints:
+        """Return the position in `classes` that each row's scores choose."""
+        choice: Ints = scores.argmax(axis=-1)
+        return choice
+
+    def loss_function(self, name: str, classes: Array | None) -> Loss:
+        """Return the loss of that name, if it applies to this model."""
+        known: dict[str, Loss] = {"mse": losses.squared_error, "mae": losses.absolute_error, "deviance": self._deviance}
+        if classes is not None:
+            known = {"error": lambda y, scores: (self.decide(scores, classes) != y).astype(float)}
+        if self.has_probabilities:
+            known |= {"brier": losses.brier, "log_loss": losses.log_loss}
+            known["deviance"] = lambda y, probabilities: 2 * losses.log_loss(y, probabilities)
+        check_choice(f"For this {type(self).__name__}, loss", name, known)
+        return known[name]
+
+    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
+        """Return each row's deviance, for a regression."""
+        return losses.squared_error(y, predicted)
+
+    def _adopt(self, design: Design) -> None:
+        super()._adopt(design)
+        if design.sample.classes is not None:
+            self.classes_ = design.sample.classes
+
+    def _predict_new(self, X: TableLike) -> tuple[Design, Floats]:
+        with parallel.threads(self.n_jobs):
+            design = self._new_design(X)
+            if not len(design):
+                return design, np.empty((0,) if self.task == "regression" else (0, len(self.classes_)))
+            return design, self._predict(design)
+
+    def _interval_table(self, design: Design, fit: Floats, lower: Floats, upper: Floats) -> pd.DataFrame:
+        """Return what `predict_interval` gives: a row for each of the user's rows."""
+        values = design.rows.realign(np.column_stack([fit, lower, upper]))
+        return pd.DataFrame(values, index=design.rows.index, columns=["fit", "lower", "upper"])
+
+
+class Classifying(Supervised):
+    """A model that can be a classifier. Of two classes, `positive` is the one modelled (default: the second)."""
+
+    positive: Any = None
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    def gather(self, *arguments: Any, **options: Any) -> Sample:
+        sample = super().gather(*arguments, **options)
+        if self.positive is not None:
+            if sample.classes is None or len(sample.classes) != 2:
+                raise OptionError("positive= applies only to a response with two classes.")
+            self._positive(sample.classes)
+        return sample
+
+    def _positive(self, classes: Array) -> int:
+        """Return the position of the modelled one of two classes."""
+        if self.positive is None:
+            return 1
+        labels = [level_label(value) for value in classes]
+        if level_label(self.positive) not in labels:
+            raise OptionError(f"positive={self.positive!r} is not a class: they are {listing(labels)}.")
+        return labels.index(level_label(self.positive))
+
+    def _binary_response(self, design: Design, remedy: str) -> Floats:
+        """Return 1 for rows of the modelled class and 0 for the others."""
+        classes = cast(Array, design.sample.classes)
+        if len(classes) != 2:
+            name = design.blueprint.formula.response
+            raise DataError(
+                f"Only binary classification is supported here, and {name} has {len(classes)} classes: {remedy}."
+            )
+        modelled: Floats = (design.y == self._positive(classes)).astype(float)
+        return modelled
+
+    def _both_classes(self, probability: Floats, classes: Array) -> Floats:
+        """From the modelled class's probability, return those of both `classes`, on a new last axis."""
+        pair = [1 - probability, probability]
+        return np.stack(pair if self._positive(classes) else pair[::-1], axis=-1)

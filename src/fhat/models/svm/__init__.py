@@ -1,0 +1,3 @@
+"""Support vector machines and their kernels."""
+
+__all__: list[str] = []

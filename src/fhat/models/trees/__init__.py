@@ -1,0 +1,3 @@
+"""Trees and their ensembles."""
+
+__all__: list[str] = []

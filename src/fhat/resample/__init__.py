@@ -1,0 +1,1 @@
+"""Folds, losses, cross-validation and tuning. This layer knows protocols, and no model."""

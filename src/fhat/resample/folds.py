@@ -1,0 +1,273 @@
+"""From a `cv=` option to splits that respect the rows' classes, groups, time order and identity."""
+
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.archive import Unsaved
+from fhat.core.arrays import Array, Bools, ColumnLike, Ints
+from fhat.core.errors import DataError, OptionError, count
+from fhat.core.estimator import check_number
+from fhat.core.records import record
+from fhat.design.rows import Rows
+from fhat.design.sample import Sample
+
+CV: TypeAlias = Any
+"""A number of folds, `"loo"`, a fraction to hold out, fold labels, `Folds`, or a scikit-learn splitter."""
+
+Seed: TypeAlias = int | None
+
+
+@record
+class Folds:
+    """`k` folds, drawn `repeats` times. `group` and `time` are columns, or their names.
+
+    The rows of a group stay in one fold. With `time`, the rows are cut into k + 1 periods, and each period
+    but the first is predicted from those before it.
+    """
+
+    k: int = 10
+    _: KW_ONLY
+    repeats: int = 1
+    group: ColumnLike = None
+    time: ColumnLike = None
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Each split's held-out rows. Unless `trains` is given, a split trains on all the others."""
+
+    n: int
+    tests: Sequence[Ints] | Ints
+    trains: Sequence[Ints] | None = None
+    repeats: int = 1
+
+    def __len__(self) -> int:
+        return len(self.tests)
+
+    def __getitem__(self, k: int) -> tuple[Ints, Ints]:
+        """Return the training rows and the held-out rows of a split."""
+        if self.trains is not None:
+            return self.trains[k], self.tests[k]
+        train = np.ones(self.n, dtype=bool)
+        train[self.tests[k]] = False
+        return np.flatnonzero(train), self.tests[k]
+
+    def __iter__(self) -> Iterator[tuple[Ints, Ints]]:
+        return (self[k] for k in range(len(self)))
+
+    @cached_property
+    def held_out(self) -> Ints:
+        """The held-out rows of one split after another."""
+        return self.tests.ravel() if isinstance(self.tests, np.ndarray) else np.concatenate(self.tests)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        if isinstance(self.tests, np.ndarray):
+            return np.full(len(self), self.tests.shape[1])
+        return np.array([len(test) for test in self.tests])
+
+    @cached_property
+    def split_of(self) -> Ints:
+        """The split that each of `held_out` belongs to."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def is_partition(self) -> bool:
+        """Whether each repeat holds out every row once, and trains on the rest."""
+        return self.trains is None and len(self.held_out) == self.n * self.repeats
+
+    @property
+    def is_leave_one_out(self) -> bool:
+        return self.is_partition and len(self) == len(self.held_out)
+
+    def keep_all(self, categories: Sequence[Array]) -> Bools:
+        """Return which splits train on every code of each of `categories`."""
+        whole = np.ones(len(self), dtype=bool)
+        for codes in categories:
+            totals = np.bincount(codes)
+            if self.trains is not None:
+                whole &= [np.count_nonzero(np.bincount(codes[train])) == len(totals) for train in self.trains]
+                continue
+            pairs, held = np.unique(self.split_of * len(totals) + codes[self.held_out], return_counts=True)
+            whole[pairs[held == totals[pairs % len(totals)]] // len(totals)] = False
+        return whole
+
+
+def split(cv: CV, sample: Sample, seed: Seed = 0) -> Splits:
+    """Return the splits that `cv` asks for. Inside a fold, there are as many as its rows or groups allow."""
+    if seed is not None:
+        check_number("random_state", seed, 0, whole=True)
+    seed = int(np.random.default_rng().integers(2**62)) if seed is None else seed
+    rows, strata = sample.rows, None if sample.classes is None else sample.y
+    match cv:
+        case Folds(k, repeats=repeats):
+            return _k_fold(rows, strata, k, repeats, seed)
+        case numbers.Integral():
+            return _k_fold(rows, strata, int(cv), 1, seed)
+        case numbers.Real():
+            return _hold_out(rows, strata, float(cv), seed)
+        case str() if cv == "loo":
+            return _leave_one_out(rows)
+        case Unsaved(description):
+            raise OptionError(f"cv was {description}, which a saved model does not keep: set cv again to refit.")
+        case str() | None:
+            pass
+        case _ if hasattr(cv, "get_n_splits"):
+            groups = {"groups": rows.group} if rows.group is not None else {}
+            return _listed(len(rows), list(cv.split(np.zeros((len(rows), 1)), sample.y, **groups)))
+        case [tuple() | list(), *_]:
+            return _listed(len(rows), [[np.flatnonzero(np.isin(rows.id, part)) for part in pair] for pair in cv])
+        case _ if np.ndim(cv) == 1:
+            return _labelled(rows, np.asarray(cv), strata, seed)
+    raise OptionError(
+        f'cv must be a number of folds, a fraction to hold out, "loo", fold labels, Folds or a splitter, not {cv!r}.'
+    )
+
+
+def _units(rows: Rows) -> Ints | None:
+    """Number the sets of rows that must stay together: groups, or copies of one row. None if there are none."""
+    together = rows.id if rows.group is None else rows.group
+    if rows.group is None and (np.diff(together) > 0).all():
+        return None
+    return np.unique(together, return_inverse=True)[1]
+
+
+def _fitting(k: int, available: int, noun: str, rows: Rows) -> int:
+    if available < 2 or (k > available and not rows.resampled):
+        raise DataError(
+            f"There are more folds ({k}) than {noun}s ({available}): "
+            + ("ask for fewer folds, or get more data." if available > 1 else "cross-validation needs more data.")
+        )
+    return min(k, available)
+
+
+def _k_fold(rows: Rows, strata: Ints | None, k: int, repeats: int, seed: int) -> Splits:
+    check_number("The number of folds", k, 2, whole=True)
+    check_number("repeats", repeats, 1, whole=True)
+    if rows.time is not None:
+        k = _fitting(k, len(np.unique(rows.time)) - 1, "later time", rows)
+        return _forward(rows, _periods(rows.time, np.arange(1, k + 1) / (k + 1)))
+    units = _units(rows)
+    available = len(rows) if units is None else int(units.max()) + 1
+    k = _fitting(k, available, "row" if rows.group is None else "group", rows)
+    draws = [
+        deal(np.zeros(len(rows), np.int64) if strata is None else strata, k, (seed, repeat))
+        if units is None
+        else _deal_groups(units, strata, k, (seed, repeat))
+        for repeat in range(repeats)
+    ]
+    return Splits(len(rows), [test for labels in draws for test in _members(labels)], repeats=repeats)
+
+
+def deal(strata: Ints, k: int, seed: tuple[int, ...]) -> Ints:
+    """Give each run of k rows of a class one of each fold, in random order.
+
+    A row's fold follows from the seed, its class and its position in that class, however the rows are stored.
+    The classes' last, short runs continue one another, so that folds differ in size by one row at most.
+    """
+    labels, start = np.empty(len(strata), np.int64), 0
+    for stratum, members in enumerate(_members(strata)):
+        keys = np.random.default_rng([*seed, stratum]).random(len(members))
+        whole = len(members) - len(members) % k
+        labels[members[:whole]] = keys[:whole].reshape(-1, k).argsort(axis=1).ravel()
+        labels[members[whole:]] = (start + keys[whole:].argsort()) % k
+        start += len(members) - whole
+    return labels
+
+
+def _deal_groups(units: Ints, strata: Ints | None, k: int, seed: tuple[int, ...]) -> Ints:
+    """Deal whole groups, the largest first, each stratified by its rarest class."""
+    sizes = np.bincount(units)
+    rarest = np.zeros(len(sizes), np.int64)
+    if strata is not None:
+        np.maximum.at(rarest, units, np.argsort(np.argsort(-np.bincount(strata), kind="stable"))[strata])
+    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -np.log2(sizes).round()))
+    labels = np.empty(len(sizes), np.int64)
+    labels[order] = deal(rarest[order], k, seed)
+    return labels[units]
+
+
+def _members(labels: Ints) -> list[Ints]:
+    """Return the rows of each label that occurs, in order."""
+    counts = np.bincount(labels)
+    order = np.argsort(labels.astype(np.min_scalar_type(len(counts))), kind="stable")
+    return [part for part in np.split(order, np.cumsum(counts)[:-1]) if len(part)]
+
+
+def _periods(time: Ints, shares: Array) -> Ints:
+    """Cut the rows at these shares of the distinct times, so that rows of one time stay together."""
+    distinct, rank = np.unique(time, return_inverse=True)
+    return np.searchsorted(np.clip(np.round(shares * len(distinct)), 1, len(distinct) - 1), rank, side="right")
+
+
+def _forward(rows: Rows, period: Ints) -> Splits:
+    """Predict each period from those before it, less the groups that it shares with them."""
+    tests = _members(period)[1:]
+    trains = [np.flatnonzero(period < period[test[0]]) for test in tests]
+    if rows.group is not None:
+        trains = [
+            train[~np.isin(rows.group[train], rows.group[test])] for train, test in zip(trains, tests, strict=True)
+        ]
+    usable = [(train, test) for train, test in zip(trains, tests, strict=True) if len(train) > 1]
+    if not usable:
+        both = " that are in other groups: give either group or time, not both" if rows.group is not None else ""
+        raise DataError(f"No period has enough earlier rows to learn from{both}.")
+    return _listed(len(rows), usable)
+
+
+def _hold_out(rows: Rows, strata: Ints | None, share: float, seed: int) -> Splits:
+    check_number("The fraction to hold out", share, 0, 1, strict=True)
+    if rows.time is not None:
+        return _forward(rows, _periods(rows.time, np.array([1 - share])))
+    units = _units(rows)
+    units = np.arange(len(rows)) if units is None else units
+    _fitting(2, int(units.max()) + 1, "row" if rows.group is None else "group", rows)
+    classes = np.zeros(units.max() + 1, np.int64)
+    classes[units] = 0 if strata is None else strata
+    # Evenly spaced picks from the shuffled units, class after class, give each class its share.
+    order = np.lexsort((np.random.default_rng(seed).random(len(classes)), classes))
+    wanted = int(np.clip(round(share * len(order)), 1, len(order) - 1))
+    chosen = order[((np.arange(wanted) + 0.5) * len(order) / wanted).astype(int)]
+    return Splits(len(rows), [np.flatnonzero(np.isin(units, chosen))])
+
+
+def _leave_one_out(rows: Rows) -> Splits:
+    if rows.time is not None:
+        return _forward(rows, rows.time)
+    units = _units(rows)
+    if units is None:
+        return Splits(len(rows), np.arange(len(rows))[:, None])
+    _fitting(2, int(units.max()) + 1, "group", rows)
+    return Splits(len(rows), _members(units))
+
+
+def _labelled(rows: Rows, labels: Array, strata: Ints | None, seed: int) -> Splits:
+    if len(labels) != len(rows.index):
+        raise DataError(
+            f"cv has {count(len(labels), 'fold label')}, and the table has {count(len(rows.index), 'row')}."
+        )
+    codes = pd.factorize(labels[rows.id], sort=True)[0]
+    if codes.min() < 0:
+        raise DataError(f"cv has no fold label for {rows.name(codes < 0)}.")
+    if codes.max() == 0 and rows.resampled:  # The outer fold took the only other label.
+        return _k_fold(rows, strata, 10, 1, seed)
+    if codes.max() == 0:
+        raise DataError("All the rows have the same fold label: cv needs two or more.")
+    return Splits(len(rows), _members(codes))
+
+
+def _listed(n: int, pairs: Sequence[Sequence[Array]]) -> Splits:
+    pairs = [(train, test) for train, test in pairs if len(train) and len(test)]
+    if not pairs:
+        raise DataError("cv gave no split with rows both to train on and to hold out.")
+    trains, tests = ([np.asarray(part, np.int64) for part in parts] for parts in zip(*pairs, strict=True))
+    # A repeated splitter holds out every row the same number of times; its folds are not independent.
+    times = np.bincount(np.concatenate(tests), minlength=n)
+    repeats = int(times[0]) if np.ptp(times) == 0 and len(tests) % times[0] == 0 else 1
+    return Splits(n, tests, trains, repeats)

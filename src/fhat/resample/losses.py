@@ -1,0 +1,53 @@
+"""Losses, row by row. Predictions may have leading axes, such as one for the candidates of a path."""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fhat.core.arrays import Array, Floats, Ints
+
+Loss: TypeAlias = Callable[[Array, Floats], Floats]
+"""Takes the response, and numbers (… × row) or class scores (… × row × class); gives (… × row)."""
+
+LossName: TypeAlias = Literal["mse", "mae", "error", "brier", "log_loss", "deviance", None]
+
+DESCRIPTIONS = {
+    "mse": "mean squared error",
+    "mae": "mean absolute error",
+    "error": "misclassification rate",
+    "brier": "Brier score",
+    "log_loss": "log loss",
+    "deviance": "mean deviance",
+}
+SMALLEST_PROBABILITY = 1e-15
+
+
+def squared_error(y: Floats, predicted: Floats) -> Floats:
+    return np.square(y - predicted)
+
+
+def absolute_error(y: Floats, predicted: Floats) -> Floats:
+    return np.abs(y - predicted)
+
+
+def brier(y: Ints, probabilities: Floats) -> Floats:
+    """(p − y)² for two classes, and the sum of that over the classes for more (Brier 1950)."""
+    if probabilities.shape[-1] == 2:
+        return np.square(probabilities[..., 1] - y)
+    total: Floats = np.square(probabilities - (y[:, None] == np.arange(probabilities.shape[-1]))).sum(axis=-1)
+    return total
+
+
+def log_loss(y: Ints, probabilities: Floats) -> Floats:
+    surprise: Floats = -np.log(np.maximum(probabilities[..., np.arange(len(y)), y], SMALLEST_PROBABILITY))
+    return surprise
+
+
+def widen(scores: Floats, known: Array | None, classes: Array | None) -> Floats:
+    """Spread scores for the `known` classes of a fold over all `classes`. One that it lacks never wins."""
+    if known is None or classes is None or len(known) == len(classes):
+        return scores
+    wide = np.full((*scores.shape[:-1], len(classes)), 0.0 if scores.min() >= 0 else scores.min() - 1)
+    wide[..., np.searchsorted(classes, known)] = scores
+    return wide

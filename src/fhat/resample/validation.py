@@ -1,0 +1,148 @@
+"""Cross-validation of any model (Stone 1974)."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from fhat.core import parallel, progress
+from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
+from fhat.core.errors import DataError, silence
+from fhat.design.sample import Sample
+from fhat.resample.folds import CV, Folds, Seed, Splits, split
+from fhat.resample.losses import DESCRIPTIONS, Loss, LossName, widen
+
+
+class Learner(Protocol):
+    """What resampling asks of a model. Its scores are numbers, or for a classifier a column for each class."""
+
+    @property
+    def n_jobs(self) -> int | None: ...
+    @property
+    def has_probabilities(self) -> bool: ...
+    def gather(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, group: ColumnLike, time: ColumnLike
+    ) -> Sample: ...
+    def fitted_to(self, sample: Sample) -> Self: ...
+    def scores(self, sample: Sample) -> Floats: ...
+    def shortcut(self, sample: Sample, splits: Splits) -> Floats | None: ...
+    def decide(self, scores: Floats, classes: Array) -> Ints: ...
+    def loss_function(self, name: str, classes: Array | None) -> Loss: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    """The result of `cross_validate`. Rows that were never held out have no prediction."""
+
+    error: float
+    """The mean loss over all held-out rows."""
+    se: float
+    loss: str
+    fold_errors: Floats
+    predictions: Array
+    """Aligned with the input. Over repeats, numbers and probabilities are averaged."""
+    probabilities: Floats | None
+
+    def __repr__(self) -> str:
+        folds = "one hold-out set" if len(self.fold_errors) == 1 else f"{len(self.fold_errors):,} folds"
+        return f"{DESCRIPTIONS[self.loss].capitalize()} {self.error:.5g} (standard error {self.se:.3g}), from {folds}"
+
+
+def cross_validate(
+    model: Learner,
+    X: TableLike,
+    y: ColumnLike = None,
+    cv: CV = 10,
+    loss: LossName = None,
+    *,
+    sample_weight: ColumnLike = None,
+    random_state: Seed = 0,
+) -> Validation:
+    """Estimate a model's error on new rows. All that it learns, tuning included, is learned again in each fold.
+
+    The default loss is squared error, or misclassification for a classifier.
+
+    >>> import fhat as fh
+    >>> fh.cross_validate(fh.OLS("mpg ~ poly(horsepower, 2)"), fh.datasets.load("Auto"), cv="loo")
+    Mean squared error 19.248 (standard error 1.77), from 392 folds
+    """
+    group, time = (cv.group, cv.time) if isinstance(cv, Folds) else (None, None)
+    with parallel.threads(model.n_jobs):
+        sample = model.gather(X, y, sample_weight, group, time)
+        name = loss or ("mse" if sample.classes is None else "error")
+        row_loss = model.loss_function(name, sample.classes)
+        splits = split(cv, sample, random_state)
+        scores = held_out_scores(model, sample, splits)
+    losses = row_loss(sample.y[splits.held_out], scores)
+    fold_errors, error, se = summarise(losses, splits, sample.rows.weights)
+
+    rows, mean = average_by_row(scores, splits)
+    seen = sample.rows.take(rows)
+    if sample.classes is None:
+        return Validation(error, se, name, fold_errors, seen.realign(mean), None)
+    labels = seen.realign(sample.classes[model.decide(mean, sample.classes)], gap=None)
+    return Validation(error, se, name, fold_errors, labels, seen.realign(mean) if model.has_probabilities else None)
+
+
+def held_out_scores(model: Learner, sample: Sample, splits: Splits) -> Floats:
+    """Return the scores of `splits.held_out`: by the model's shortcut where it has one, and else by refitting."""
+    with silence():
+        scores = model.shortcut(sample, splits)
+        if scores is None:
+            scores = np.full((len(splits.held_out), *(() if sample.classes is None else sample.classes.shape)), np.nan)
+        left = np.unique(splits.split_of[np.isnan(scores.reshape(len(scores), -1)[:, 0])])
+        ends = np.cumsum(splits.sizes)
+        with progress.stage("Cross-validating", len(left)) as advance, progress.listen(None):
+
+            def refit(k: int) -> None:
+                scores[ends[k] - splits.sizes[k] : ends[k]] = fold_scores(model, sample, *splits[k])
+                advance(1)
+
+            parallel.each(refit, left)
+    return scores
+
+
+def fold_scores(model: Learner, sample: Sample, train: Ints, test: Ints) -> Floats:
+    """Fit to the `train` rows, and score the `test` rows over all the sample's classes."""
+    training = sample.take(train).compact()
+    if training.classes is not None and len(training.classes) == 1:
+        return widen(np.ones((len(test), 1)), training.classes, sample.classes)
+    try:
+        scores = model.fitted_to(training).scores(sample.take(test))
+    except DataError as error:
+        raise DataError(f"In a fold that trains on {len(train):,} of the {len(sample):,} rows: {error}") from None
+    return widen(scores, training.classes, sample.classes)
+
+
+def average_by_row(scores: Floats, splits: Splits) -> tuple[Ints, Floats]:
+    """Return the rows that were held out, in order, and the mean of each one's scores."""
+    times = np.bincount(splits.held_out, minlength=splits.n)
+    rows = np.flatnonzero(times)
+    sums = [np.bincount(splits.held_out, column, splits.n)[rows] for column in scores.reshape(len(scores), -1).T]
+    return rows, (np.array(sums) / times[rows]).T.reshape(len(rows), *scores.shape[1:])
+
+
+def summarise(losses: Floats, splits: Splits, weights: Floats | None) -> tuple[Floats, float, float]:
+    """From the losses of `splits.held_out`, return each fold's error, the mean, and its standard error."""
+    held = np.ones(len(losses)) if weights is None else weights[splits.held_out]
+    errors = np.bincount(splits.split_of, held * losses) / np.bincount(splits.split_of, held)
+    variance = np.average((losses - errors[0]) ** 2, weights=held) if len(splits) == 1 else np.nan
+    error, se = pool(errors[:, None], np.array([variance]), splits, weights)
+    return errors, float(error[0]), float(se[0])
+
+
+def pool(errors: Floats, row_variance: Floats, splits: Splits, weights: Floats | None) -> tuple[Floats, Floats]:
+    """From errors (fold × candidate), return each candidate's mean error and its standard error.
+
+    That is √(weighted variance of the fold errors / (K − 1)), or for one hold-out set, from the variance of its
+    rows' losses. Repeats reuse the same rows, so they average these variances, and do not shrink them.
+    """
+    if len(splits) == 1:
+        return errors[0], np.sqrt(row_variance / max(splits.sizes[0] - 1, 1))
+    sizes = splits.sizes if weights is None else np.bincount(splits.split_of, weights[splits.held_out])
+    errors = errors.reshape(splits.repeats, -1, errors.shape[1])
+    shares = sizes.reshape(splits.repeats, -1, 1) / sizes.reshape(splits.repeats, -1, 1).sum(axis=1, keepdims=True)
+    with np.errstate(invalid="ignore", over="ignore"):  # A candidate's error may be infinite.
+        means = (shares * errors).sum(axis=1, keepdims=True)
+        variances = (shares * (errors - means) ** 2).sum(axis=1) / (errors.shape[1] - 1)
+    return means.mean(axis=(0, 1)), np.sqrt(variances.mean(axis=0))
