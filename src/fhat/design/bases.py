@@ -13,6 +13,7 @@ from fhat.core.errors import DataError, OptionError, count
 from fhat.core.estimator import check_choice, check_number
 from fhat.core.records import record
 from fhat.design.factor import GAP, Factor, Values
+from fhat.design.splines import BSpline, NaturalSpline, as_knots
 
 MAX_DEGREE = 100
 MAX_INTERVALS = 10_000
@@ -115,12 +116,4 @@ class Steps:
         return Factor(codes, np.array([f"[{low}, {high})" for low, high in pairwise(ends)], dtype=object))
 
 
-def as_knots(knots: Any) -> Floats:
-    """Return a formula's `knots=` as sorted, distinct numbers."""
-    knots = knots if isinstance(knots, tuple) else (knots,)
-    for knot in knots:
-        check_number("each knot", knot)
-    return np.unique(np.array(knots, dtype=float))
-
-
-BASES: dict[str, Any] = {"scale": Scaling, "poly": Polynomial, "cut": Steps}
+BASES: dict[str, Any] = {"scale": Scaling, "poly": Polynomial, "cut": Steps, "bs": BSpline, "ns": NaturalSpline}

@@ -21,6 +21,7 @@ from fhat.design.formula import Formula, Term
 from fhat.design.functions import Evaluator, reference_level
 from fhat.design.imputation import Imputation
 from fhat.design.sample import Missing, require_finite
+from fhat.design.smooths import is_smooth
 from fhat.design.table import Table
 
 Coding: TypeAlias = Literal["contrasts", "indicators", "codes"]
@@ -39,6 +40,8 @@ class Encoding:
     coding: Coding = "contrasts"
     standardize: bool = False
     missing: Missing = "drop"
+    smooths: bool = False
+    """Whether the model fits `s()` and `lo()`."""
 
 
 class Part(NamedTuple):
@@ -68,6 +71,10 @@ class Blueprint:
     @classmethod
     def learn(cls, formula: Formula, table: Table, encoding: Encoding) -> tuple["Blueprint", Floats, Floats | None]:
         """Return the blueprint of a table, with its design matrix and offset."""
+        if not (encoding.smooths or formula.is_plain):
+            for smooth in filter(is_smooth, formula.variables):
+                of = smooth.arguments[0]
+                raise FormulaError(f"Only GAM fits {smooth}: use GAM, or write ns({of}, df=4) or bs({of}, df=6) here.")
         factors = tuple(name for name, values in table.columns.items() if isinstance(values, Factor))
         imputation = Imputation.learn(table, formula.columns) if encoding.missing == "impute" else None
         blueprint = cls(formula, encoding, factors, imputation, {}, {}, {})

@@ -9,6 +9,7 @@ from fhat.core.records import record
 from fhat.design.expressions import Call, Chain, Column, Constant, Expression, columns_in, label, walk
 from fhat.design.functions import misuse
 from fhat.design.parser import error_at, parse
+from fhat.design.smooths import is_smooth
 
 MAX_TERMS = 200_000
 
@@ -37,10 +38,10 @@ class Formula:
             raise error_at(source, 0, "The formula has no response: name it before the '~', or pass y.")
         response = left or Column(str(given_response))
         taken = set(columns_in(response)) if left else set()
-        algebra = _Algebra(source, names, taken)
+        algebra = _Algebra(source, names, taken | _smoothed(right))
         if left:
             algebra.check(left, also=taken if given_response is not None and len(taken) == 1 else set())
-        terms = [tuple(algebra.variables[i] for i in sorted(term)) for term in sorted(algebra.expand(right), key=len)]
+        terms = algebra.terms(right)
         for variable in (variable for term in terms for variable in term if variable == left):
             raise error_at(source, variable.at, f"The response {label(response)!r} cannot also be a predictor.")
         return cls(response, tuple(terms), tuple(algebra.offsets), algebra.intercept)
@@ -68,6 +69,12 @@ class Formula:
         return f"{self.response} ~ {' + '.join(parts if self.intercept else ['0', *parts]) or 1}"
 
 
+def _smoothed(side: Expression) -> set[str]:
+    """Return the columns that have a smooth, which `.` does not add again."""
+    firsts = (first for node in walk(side) if is_smooth(node) for first in node.arguments[:1])
+    return {first.name for first in firsts if isinstance(first, Column)}
+
+
 _Terms: TypeAlias = dict[frozenset[int], None]
 """An ordered set of terms, each a set of positions in `_Algebra.variables`."""
 
@@ -84,10 +91,22 @@ class _Algebra:
     def error(self, node: Expression, message: str) -> FormulaError:
         return error_at(self.source, node.at, message)
 
-    def check(self, variable: Expression, also: Iterable[str] = ()) -> None:
+    def terms(self, side: Expression) -> list[Term]:
+        """Return the terms of the right side. A smooth is centred, so its `by` is a term too."""
+        expanded = self.expand(side)
+        for term in list(expanded):
+            for smooth in filter(is_smooth, (self.variables[i] for i in term)):
+                if len(term) > 1:
+                    raise self.error(smooth, f"{smooth} cannot be in an interaction: write s(x, by=g), or use ns().")
+                expanded |= {self.term(value): None for name, value in smooth.options if name == "by"}
+        return [tuple(self.variables[i] for i in sorted(term)) for term in sorted(expanded, key=len)]
+
+    def check(self, variable: Expression, also: Iterable[str] = (), *, is_term: bool = False) -> None:
         for part in walk(variable):
             if problem := misuse(part):
                 raise self.error(part, problem)
+            if is_smooth(part) and not (is_term and part is variable):
+                raise self.error(part, f"{part} can only stand as a term of its own, in a GAM.")
             if isinstance(part, Column) and part.name not in self.names and part.name not in also:
                 raise self.error(part, f"The table has no column {part.name!r}. {suggestion(part.name, self.names)}")
         if not columns_in(variable):
@@ -128,7 +147,7 @@ class _Algebra:
                 return terms
             case Chain() | Call("!" | "-"):
                 raise self.error(node, f"Arithmetic and comparisons go inside I(): write I({node}).")
-        self.check(node)
+        self.check(node, is_term=True)
         return {self.term(node): None}
 
     def term(self, variable: Expression) -> frozenset[int]:

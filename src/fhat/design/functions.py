@@ -14,6 +14,7 @@ from fhat.core.errors import DataError, FormulaError, OptionError, listing, sugg
 from fhat.design.bases import BASES, Basis
 from fhat.design.expressions import Call, Chain, Column, Constant, Expression, label
 from fhat.design.factor import GAP, Factor, Values, level_label
+from fhat.design.smooths import SMOOTHS, is_smooth, read_smooth
 from fhat.design.table import Table
 
 ELEMENTWISE: dict[str, np.ufunc] = {
@@ -45,6 +46,8 @@ def _signature(function: str) -> inspect.Signature:
     model: Callable[..., Any] = lambda x: x  # noqa: E731
     if function in BASES:
         model = BASES[function].learn
+    elif function in SMOOTHS:
+        model = SMOOTHS[function]
     elif function in FACTOR_FUNCTIONS:
         model = lambda x, *, ref=None: x  # noqa: E731
     return inspect.signature(model)
@@ -58,13 +61,19 @@ def misuse(node: Expression) -> str | None:
         return None
     if node.function in (".", "offset"):
         return f"{'.' if node.function == '.' else 'offset(x)'} can only stand as a term of its own."
-    known = ["I", *ELEMENTWISE, *FACTOR_FUNCTIONS, *BASES]
+    known = ["I", *ELEMENTWISE, *FACTOR_FUNCTIONS, *BASES, *SMOOTHS]
     if node.function not in known:
         return f"Formulas have no function {node.function!r}. {suggestion(node.function, known, 'functions')}"
     try:
         _signature(node.function).bind(*node.arguments, **dict(node.options))
     except TypeError as error:
         return f"{node.function}() cannot take these arguments: {error}."
+    if is_smooth(node):
+        try:
+            read_smooth(node)
+        except OptionError as error:
+            return f"In {node}, {error}"
+        return None
     settings = [*node.arguments[1:], *(value for _, value in node.options)]
     if not node.arguments or not all(isinstance(setting, Constant) for setting in settings):
         return f'{node.function}() takes a column first, and then plain values such as 3 or "text".'
@@ -105,6 +114,8 @@ class Evaluator:
                 return Factor.of(self._single(self(inner), inner))
             case Call(function, (inner, *_)) if function in BASES:
                 return self._basis(node, self.numbers(inner))
+            case Call(function, (inner, *_)) if function in SMOOTHS:
+                return self.numbers(inner)
             case Call(function, (inner,)):
                 return np.asarray((ELEMENTWISE | _SIGNS)[function](self.numbers(inner)))
             case Chain((first, *others), operators):
