@@ -7,7 +7,7 @@ import numpy as np
 from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats
 from fhat.core.records import record
-from fhat.numerics.families import Binomial
+from fhat.numerics.families import Family
 from fhat.numerics.least_squares import LeastSquares, least_squares
 
 MAX_ITERATIONS = 100
@@ -30,7 +30,7 @@ class Reweighted:
 def irls(
     x: Floats,
     y: Floats,
-    family: Binomial,
+    family: Family,
     weights: Floats | None = None,
     offset: Floats | None = None,
     *,

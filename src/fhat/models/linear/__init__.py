@@ -1,6 +1,7 @@
 """Least squares and generalised linear models, with their inference."""
 
 from fhat.models.linear.logistic import Logistic
+from fhat.models.linear.nested import anova
 from fhat.models.linear.ols import OLS
 
-__all__ = ["OLS", "Logistic"]
+__all__ = ["OLS", "Logistic", "anova"]

@@ -8,13 +8,14 @@ import pandas as pd
 from scipy import special
 
 from fhat.core import parallel
-from fhat.core.arrays import Floats, TableLike
+from fhat.core.arrays import ColumnLike, Floats, TableLike
 from fhat.core.estimator import check_choice
 from fhat.design.design import Design
 from fhat.design.sample import Sample
 from fhat.display.summary import Block
 from fhat.display.text import number, p_value
 from fhat.models.linear.coefficients import LinearModel, critical_value
+from fhat.models.linear.nested import Comparand, family_label
 from fhat.numerics.least_squares import from_moments, least_squares
 from fhat.resample.folds import Splits
 from fhat.resample.shared import fold_moments
@@ -107,6 +108,10 @@ class OLS(LinearModel):
         if not df_model:
             del facts["F test of all terms"]
         return [self.coef_table(), facts]
+
+    def _comparand(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> Comparand:
+        design = self._labelled_design(X, y, sample_weight)
+        return Comparand(design, design.x, family_label(), self.linear_.rss, self._df_resid, self._variance)
 
     def shortcut(self, sample: Sample, splits: Splits) -> Floats | None:
         """Cross-validate from one design: leave-one-out by leverage, and other folds by their merged moments."""

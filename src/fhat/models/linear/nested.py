@@ -1,0 +1,126 @@
+"""Tests between nested models.
+
+A model takes part by having `_comparand(X, y, sample_weight)`, which returns a `Comparand` for its training rows.
+The arguments are those of `_labelled_design`, and are None unless the model was loaded from a file.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from fhat.core import parallel
+from fhat.core.arrays import ColumnLike, Floats, TableLike
+from fhat.core.errors import DataError, OptionError, count
+from fhat.design.design import Design
+from fhat.numerics.least_squares import least_squares
+
+NESTING_TOLERANCE = 1e-7  # The share of its norm by which a nested model's predictor may leave the larger span.
+
+
+@dataclass(frozen=True)
+class Comparand:
+    """What `anova` needs to know of a fitted model."""
+
+    design: Design
+    columns: Floats
+    """A basis of the linear predictors that the model can give, but for the design's intercept and offset."""
+    family: str
+    """The distribution and link in words, as `family_label` writes them. Models must agree in it."""
+    deviance: float
+    df_resid: float
+    """The rows less the coefficients, or less a smoother's effective degrees of freedom."""
+    dispersion: float | None
+    """The estimate, which gives an F test; or None if the family fixes it at one, which gives a χ² test."""
+    log_lik: float | None = None
+    """Given where deviances cannot be subtracted, as each model has estimated its own θ."""
+
+
+def family_label(family: str = "gaussian", link: str = "identity") -> str:
+    return f"{family} with the {link} link"
+
+
+def anova(*models: Any, X: TableLike = None, y: ColumnLike = None, sample_weight: ColumnLike = None) -> pd.DataFrame:
+    """Test each of some nested models against the next smaller one. The table has a row a model, smallest first.
+
+    The test is F, with the largest model's dispersion, where the family estimates one, and else the likelihood
+    ratio's χ². Nesting is judged from the columns, so `x` is nested in `poly(x, 2)`. Loaded models need `X`.
+
+    >>> import fhat as fh
+    >>> auto = fh.datasets.load("Auto")
+    >>> fits = [fh.OLS(f"mpg ~ poly(horsepower, {degree})").fit(auto) for degree in (1, 2, 3)]
+    >>> fh.anova(*fits)["statistic"].round(2).tolist()
+    [nan, 101.56, 0.81]
+    """
+    if len(models) < 2:
+        raise OptionError("anova compares two or more fitted models: for the terms of one, use its term_table().")
+    for model in models:
+        if not hasattr(model, "_comparand"):
+            raise OptionError(f"anova cannot test a {type(model).__name__}: compare such models with cross_validate.")
+    with parallel.threads(None):
+        named = [(model._formula_text(), model._comparand(X, y, sample_weight)) for model in models]
+        named.sort(key=lambda pair: -pair[1].df_resid)
+        for (small_name, small), (large_name, large) in pairwise(named):
+            if obstacle := _obstacle(small, large):
+                raise DataError(f"{small_name!r} cannot be tested against {large_name!r}: {obstacle}.")
+    names, fits = zip(*named, strict=True)
+    df_resid = np.array([fit.df_resid for fit in fits], dtype=float)
+    misfit = np.array([fit.deviance if fit.log_lik is None else -2 * fit.log_lik for fit in fits])
+    df, drop = -np.diff(df_resid, prepend=np.nan), np.maximum(-np.diff(misfit, prepend=np.nan), 0)
+    statistic, p_value = deviance_test(drop, df, fits[-1].dispersion, df_resid[-1])
+    columns = {"df_resid": df_resid, "deviance": [fit.deviance for fit in fits], "df": df, "drop": drop}
+    return pd.DataFrame(columns | {"statistic": statistic, "p_value": p_value}, index=pd.Index(names, name="model"))
+
+
+def deviance_test(drop: Floats, df: Floats, dispersion: float | None, df_resid: float) -> tuple[Floats, Floats]:
+    """Return the statistics and p-values of drops in deviance: F, or χ² where the dispersion is not estimated."""
+    drop = np.where(df > 0, drop, np.nan)
+    if dispersion is None:
+        return drop, special.chdtrc(df, drop)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = drop / df / dispersion
+    return statistic, special.fdtrc(df, df_resid, statistic)
+
+
+def _obstacle(small: Comparand, large: Comparand) -> str | None:
+    """Say why one model is not a special case of another, on the same rows."""
+    a, b = small.design, large.design
+    if len(a) != len(b):
+        return (
+            f"they use {len(a):,} and {count(len(b), 'row')}. Drop the rows with gaps first, and fit both to the rest"
+        )
+    if not a.rows.labels.equals(b.rows.labels):
+        return "they use different rows. Fit both to one table, without the rows that have gaps"
+    if not np.array_equal(a.y, b.y):
+        responses = a.blueprint.formula.response, b.blueprint.formula.response
+        if responses[0] == responses[1]:
+            return "their rows have different responses. Fit both to one table"
+        return "their responses, {} and {}, are not on one scale".format(*responses)
+    if not np.array_equal(*(np.ones(len(a)) if d.weights is None else d.weights for d in (a, b))):
+        return "their rows have different weights"
+    if small.family != large.family or (small.log_lik is None) != (large.log_lik is None):
+        return f"one is {small.family}, and the other {large.family}"
+    if not _spans(large, small):
+        return "neither is nested in the other. Compare them by AIC, or with cross_validate"
+    return None
+
+
+def _spans(large: Comparand, small: Comparand) -> bool:
+    """Whether the larger model can give a random one of the smaller's linear predictors, and so all of them."""
+    x, n = small.columns, len(small.columns)
+    reach = np.ptp(x, axis=0)
+    size = np.where(reach > 0, reach, np.abs(x[0]) + (x[0] == 0))
+    probes = [x @ (np.random.default_rng(0).uniform(1, 2, len(size)) / size)]
+    if small.design.intercept and not large.design.intercept:
+        probes.append(np.ones(n))
+    offsets = [np.zeros(n) if fit.design.offset is None else fit.design.offset for fit in (small, large)]
+    probes.append(offsets[0] - offsets[1])
+
+    def is_spanned(probe: Floats) -> bool:
+        fit = least_squares(large.columns, probe, intercept=large.design.intercept)
+        return bool(fit.rss <= NESTING_TOLERANCE**2 * fit.tss + 1e-26 * (probe @ probe))
+
+    return all(is_spanned(probe) for probe in probes if probe.any())
