@@ -1,6 +1,7 @@
 """Reading a table from a file."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -8,7 +9,7 @@ from fhat.core.errors import DataError
 from fhat.core.files import PathLike
 
 
-def read_table(path: PathLike) -> pd.DataFrame:
+def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
     """Read a CSV or Parquet file. Empty cells and `NA` are gaps."""
     file = Path(path).expanduser()
     try:

@@ -1,0 +1,90 @@
+"""Dates as people write them: `2024-03-25`, `25/03/2024 14:30`, `March 25, 2024`, `2024年3月25日`."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fhat.tables.cells import Cells, anywhere, matches, only, replace, sample
+
+ORDERS = {"dmy": "%d %m %Y", "mdy": "%m %d %Y", "ymd": "%Y %m %d"}
+_CENTURIES = {"20": r"[0-3]\d", "19": r"[4-9]\d"}  # A year of two digits is one of 1940 to 2039.
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_DAY, _YEAR, _LONG_YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:\d\d|\d{4})", r"[12]\d{3}"
+_YEAR_FIRST = rf"{_LONG_YEAR}(?:[-/.]\d\d?[-/.]\d\d?|年\d\d?月\d\d?日)"
+_YEAR_LAST = rf"\d\d?/\d\d?/{_YEAR}|\d\d?-\d\d?-\d{{4}}|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d[-.]\d\d[-.]\d\d"
+# Each unambiguous spelling, with its format once that all punctuation is one space and months have three letters.
+_SPELLINGS = {
+    _YEAR_FIRST: "%Y %m %d",
+    rf"{_DAY}[- /]?{_MONTH}[- /,]*{_YEAR}": "%d %b %Y",
+    rf"{_MONTH}[- ]{_DAY}[-, ]+{_YEAR}": "%b %d %Y",
+    rf"{_LONG_YEAR}[- ]{_MONTH}[- ]{_DAY}": "%Y %b %d",
+    rf"{_MONTH}[- ]{_LONG_YEAR}": "%b %Y",
+    rf"{_LONG_YEAR}(?:[-/]\d\d|年\d\d?月)": "%Y %m",
+    rf"\d\d?/{_LONG_YEAR}": "%m %Y",
+}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_TIME = (
+    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
+)
+DATE = rf"(?i){_WEEKDAY}(?P<date>{'|'.join([*_SPELLINGS, _YEAR_LAST])}){_TIME}"
+_STAMP = pa.timestamp("us")
+
+
+def plain_dates(cells: Cells) -> dict[str, Cells]:
+    """Read a column that holds only ISO dates. Return nothing for any other."""
+    try:
+        sample(cells).cast(_STAMP)
+        return {"": cells.cast(_STAMP)}
+    except pa.ArrowInvalid:
+        return {}
+
+
+def date_readings(cells: Cells, order: str | None = None) -> dict[str, Cells]:
+    """Return the dates under each order of day and month that reads the most cells, with null for the others.
+
+    The key is empty where the order makes no difference. Times with a zone become UTC.
+    """
+    distinct = pc.unique(cells).drop_null()
+    written = replace(pc.utf8_lower(distinct), r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
+    parts = pc.extract_regex(written, f"^{DATE}$")
+    days, clock = pc.struct_field(parts, "date"), _time_of_day(parts)
+    known = _parse(only(days, matches(days, _YEAR_FIRST)), ORDERS["ymd"])
+    for pattern, layout in _SPELLINGS.items():
+        if known.hasnans and anywhere(spelled := matches(days, pattern)):
+            known = known.fillna(_parse(only(days, spelled), layout))
+    unsure = only(days, matches(days, _YEAR_LAST))
+    orders = [order] if order else ["dmy", "mdy"]
+    found = {name: known.fillna(_parse(unsure, ORDERS[name])) + clock for name in orders}
+    fewest = min(dates.isna().sum() for dates in found.values())
+    found = {name: dates for name, dates in found.items() if dates.isna().sum() == fewest}
+    if len(found) == 2 and (found["dmy"].equals(found["mdy"]) or not anywhere(matches(unsure, ".*[-/].*"))):
+        found = {"": found["dmy"]}  # Those who write dots put the day first.
+    positions = pc.index_in(cells, distinct)
+    return {name: pa.array(dates).cast(_STAMP, safe=False).take(positions) for name, dates in found.items()}
+
+
+def _parse(days: Cells, layout: str) -> pd.Series:
+    days = replace(replace(days, r"(\d)(?:st|nd|rd|th)", r"\1"), r"([a-z]{3})[a-z]*", r" \1 ")
+    days = pc.utf8_trim_whitespace(replace(days, r"[^a-z0-9]+", " "))
+    for century, year in _CENTURIES.items():
+        if layout.startswith("%Y"):
+            days = replace(days, f"^({year}) ", rf"{century}\1 ")
+        else:
+            days = replace(days, f" ({year})$", rf" {century}\1")
+    return pd.to_datetime(days.to_pandas(), format=layout, errors="coerce").dt.as_unit("us")
+
+
+def _time_of_day(parts: Cells) -> pd.Series:
+    def number(name: str) -> pd.Series:
+        return replace(pc.struct_field(parts, name), "^$", "0").cast(pa.float64()).to_pandas()
+
+    half, hour = pc.struct_field(parts, "half").to_pandas(), number("hour")
+    hour = hour.where(half == "", hour % 12 + 12 * (half == "pm")).where(hour <= 24)
+    zone = number("zone") * 60 + number("zone_minute").where(number("zone") >= 0, -number("zone_minute"))
+    seconds = (hour * 60 + number("minute") - zone) * 60 + number("second")
+    return pd.to_timedelta((seconds * 1e6).round(), unit="us").dt.as_unit("us")

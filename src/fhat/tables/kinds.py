@@ -1,0 +1,153 @@
+"""The kind of each column, which decides how it is described and whether it is a predictor."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.errors import CellError, DataError, OptionError, listing
+from fhat.tables.cells import cells_of, name_rows
+from fhat.tables.meaning import Sort, meaning_of
+from fhat.tables.names import clean_levels, find_column, fold, is_text
+
+Kind: TypeAlias = Literal[
+    "continuous", "count", "binary", "nominal", "ordinal", "date", "identifier", "text", "constant"
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+MANY_LEVELS = 20
+
+_SCALES = (
+    "none, very low, low, lower, medium, mid, middle, moderate, normal, high, upper, very high",
+    "none, minimal, mild, moderate, severe, very severe, critical",
+    "none, very small, small, medium, large, very large, extra large",
+    "xxs, xs, s, m, l, xl, xxl",
+    "terrible, very poor, very bad, poor, bad, fair, average, medium, ok, good, very good, great, excellent",
+    "never, rarely, seldom, occasionally, sometimes, often, frequently, very often, usually, always",
+    "never, yearly, monthly, weekly, daily",
+    "strongly disagree, disagree, somewhat disagree, neutral, neither agree nor disagree, somewhat agree, agree, "
+    "strongly agree",
+    "very dissatisfied, dissatisfied, somewhat dissatisfied, neutral, somewhat satisfied, satisfied, very satisfied",
+    "very unlikely, unlikely, neutral, likely, very likely",
+)
+_RANKS = [{fold(word): rank for rank, word in enumerate(scale.split(","))} for scale in _SCALES]
+_CODE_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uid|uuid|zip|zip_?code|post_?code|postal.?code))$|[a-z]I[dD]$|^(?i:id)[\W_]"
+)
+_TIME_NAME = re.compile(r"(?i)year|month|week|day|hour|time|period|age|^[tx]$")
+
+
+def infer_kinds(frame: pd.DataFrame, kinds: Mapping[str, str] | None = None) -> dict[str, Kind]:
+    """Return each column's kind: the one given in `kinds`, or else the one that its values show.
+
+    >>> infer_kinds(pd.DataFrame({"visits": [0, 3, 1], "risk": ["low", "high", "medium"]}))
+    {'visits': 'count', 'risk': 'ordinal'}
+    """
+    if not frame.columns.is_unique:
+        find_column(frame.columns[frame.columns.duplicated()][0], frame.columns)
+    given = {find_column(name, frame.columns): kind for name, kind in checked_kinds(kinds).items()}
+    return {name: given.get(name) or kind_of(column) for name, column in frame.items()}
+
+
+def checked_kinds(kinds: Mapping[str, str] | None) -> dict[str, Kind]:
+    if not isinstance(kinds, Mapping | None):
+        raise OptionError("kinds must give a kind for each column that it names, as in kinds={'zip': 'nominal'}.")
+    known: dict[str, Kind] = {kind: kind for kind in KINDS}
+    for name, kind in (kinds or {}).items():
+        if fold(kind) not in known:
+            raise OptionError(f"Column {name!r} cannot be of kind {kind!r}: the kinds are {listing(KINDS, most=9)}.")
+    return {name: known[fold(kind)] for name, kind in (kinds or {}).items()}
+
+
+def kind_of(column: pd.Series) -> Kind:
+    name, filled = str(column.name), column.dropna()
+    if is_text(filled):
+        _require_plain_cells(filled)
+        meaning = meaning_of(cells_of(filled))
+        measured = meaning.sort in ("number", "date")
+        filled = (meaning.values.to_pandas() if measured else clean_levels(filled)).dropna()
+        if meaning.has_strays and not _CODE_NAME.search(name):
+            return "date" if meaning.sort == "date" else "continuous"
+    elif isinstance(column.dtype, pd.CategoricalDtype):
+        filled = clean_levels(filled).dropna()
+    distinct = filled.nunique()
+    if distinct < 2:  # A box that is ticked or left empty has two values.
+        return "binary" if distinct and len(filled) <= 0.95 * len(column) else "constant"
+    if is_dated(filled):
+        return "date"
+    if distinct == 2:
+        return "binary"
+    if is_numeric(filled):
+        return _kind_of_numbers(name, as_numbers(filled).to_numpy(), distinct)
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        return "ordinal"
+    if (distinct > MANY_LEVELS and distinct > len(filled) / 2) or (distinct == len(filled) and distinct >= 10):
+        return "text" if filled.head(1000).astype(str).map(_is_phrase).mean() > 0.5 else "identifier"
+    if distinct > MANY_LEVELS and filled.head(1000).astype(str).str.len().mean() > 60:
+        return "text"
+    return "ordinal" if distinct <= MANY_LEVELS and scale_of(filled.unique()) else "nominal"
+
+
+def _kind_of_numbers(name: str, values: np.ndarray, distinct: int) -> Kind:
+    if not np.isfinite(values).all() or (values != np.round(values)).any():
+        return "continuous"
+    if _CODE_NAME.search(name):
+        return "identifier" if distinct > len(values) / 2 else "nominal"
+    counts_rows = distinct == len(values) >= MANY_LEVELS and (np.diff(values) == 1).all()
+    if counts_rows and not _TIME_NAME.search(name):
+        return "identifier"
+    return "count" if values.min() >= 0 else "continuous"
+
+
+def _is_phrase(text: str) -> bool:
+    return text.count(" ") >= 3 or (len(text) > 10 and not text.isascii() and " " not in text)
+
+
+def _require_plain_cells(filled: pd.Series) -> None:
+    if filled.dtype == object and not (plain := filled.map(pd.api.types.is_scalar).astype(bool)).all():
+        raise CellError(
+            f"Column {filled.name!r} holds a {type(filled[~plain].iloc[0]).__name__} in "
+            f"{name_rows(filled.index[~plain])}: a cell must be one number, word or date. Drop the column."
+        )
+
+
+def scale_of(levels: Iterable[object]) -> dict[str, int] | None:
+    """Return the ranks on a familiar scale, such as low to high, that has all these levels."""
+    folded = {fold(level) for level in levels}
+    return next((ranks for ranks in _RANKS if folded <= ranks.keys()), None)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    numbers = ("integer", "floating", "mixed-integer-float", "decimal", "timedelta", "timedelta64")
+    return pd.api.types.infer_dtype(column) in numbers
+
+
+def is_dated(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) in ("datetime", "datetime64", "date", "period")
+
+
+def as_numbers(column: pd.Series) -> pd.Series:
+    """Return a column as floats, whatever type it came in. A duration is in days."""
+    if pd.api.types.infer_dtype(column) in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(column) / pd.Timedelta(days=1)
+    if not is_numeric(column) and pd.api.types.infer_dtype(column) != "boolean":
+        column = _read_text(column, "number")
+    return pd.Series(column.to_numpy(np.float64, na_value=np.nan), column.index, name=column.name)
+
+
+def as_dates(column: pd.Series) -> pd.Series:
+    """Return a column as dates without a zone, whatever type it came in. Whole numbers are read as 20240325."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if is_dated(column):
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None)
+    return _read_text(column.convert_dtypes() if is_numeric(column) else column, "date")
+
+
+def _read_text(column: pd.Series, sort: Sort) -> pd.Series:
+    meaning = meaning_of(cells_of(column), sort)
+    if meaning.has_strays:
+        raise DataError(meaning.about_strays(str(column.name), column.index))
+    values = meaning.settle(str(column.name), column.index, usual=".")
+    return values.to_pandas().set_axis(column.index).rename(column.name)

@@ -1,0 +1,126 @@
+"""What a column of text means: numbers, dates, truth values or words."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fhat.core.arrays import Bools
+from fhat.core.errors import DataError, listing
+from fhat.tables.cells import GAPS, NON_VALUES, Cells, all_match, anywhere, mask, matches, name_rows, sample, without
+from fhat.tables.dates import DATE, date_readings, plain_dates
+from fhat.tables.numbers import NUMBER, has_codes, likely_decimal, number_readings, plain_numbers
+
+Sort: TypeAlias = Literal["number", "date", "truth", "word"]
+
+FEW_LEVELS = 10
+_REGIONS = ["EU", "EMEA", "APAC", "LATAM", "ZA", "US", "GB"]  # Beside these, NA is North America or Namibia.
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """A column's cells, and their values under each convention that fits: a decimal mark, or an order of dates."""
+
+    sort: Sort
+    cells: Cells
+    readings: dict[str, Cells] = field(default_factory=dict)
+
+    @property
+    def values(self) -> Cells:
+        """The values under some convention that fits."""
+        return next(iter(self.readings.values()), self.cells)
+
+    @property
+    def has_strays(self) -> bool:
+        return bool(self.values.null_count > self.cells.null_count)
+
+    @property
+    def strays(self) -> Bools:
+        """Where a cell is filled, and is not of the column's sort."""
+        return mask(pc.and_(self.values.is_null(), self.cells.is_valid()))
+
+    def about_strays(self, name: str, rows: pd.Index) -> str:
+        words = pc.unique(self.cells.filter(self.strays))[:1000].to_pylist()
+        return (
+            f"Column {name!r} holds {self.sort}s, but {listing([word[:40] for word in words], most=4)} in "
+            f"{name_rows(rows[self.strays])}. Correct that, or read it as a gap with gaps=[{words[0][:40]!r}] (--gap), "
+            f"or make the column's values levels with kinds={{{name!r}: 'nominal'}} (--kind)."
+        )
+
+    def settle(self, name: str, rows: pd.Index, shown: Collection[str] = (), usual: str | None = None) -> Cells:
+        """Return the values. Where two conventions fit, go by those `shown` elsewhere, or else the `usual` one."""
+        if len(self.readings) < 2:
+            return self.values
+        if len(agreed := self.readings.keys() & shown) == 1:
+            return self.readings[agreed.pop()]
+        first, second = self.readings.values()
+        at = int(mask(pc.not_equal(first, second)).argmax())
+        cell = self.cells[at].as_py()
+        where = f"Column {name!r} has {cell!r} in row {rows[at]}"
+        if self.sort == "date":
+            raise DataError(
+                f"{where}, and nothing shows whether the day or the month comes first: read the file with "
+                "dates='dmy' or dates='mdy' (--dates)."
+            )
+        if decimal := usual if usual and usual in cell else likely_decimal(self.cells):
+            return self.readings[decimal]
+        raise DataError(
+            f"{where}, and nothing shows whether that is {first[at].as_py():g} or {second[at].as_py():g}: read the "
+            "file with decimal='.' for the first, or decimal=',' for the second (--decimal)."
+        )
+
+
+def meaning_of(cells: Cells, sort: Sort | None = None, gaps: Collection[str] = (), dates: str | None = None) -> Meaning:
+    """Decide what a column means from all its cells, or read it as the `sort` that it is known to be."""
+    if sort in (None, "number") and not gaps and (plain := _plain(cells, sort)):
+        return plain
+    cells = pc.utf8_trim_whitespace(cells)
+    cells = without(cells, {"", *gaps})
+    some = without(sample(cells), NON_VALUES).drop_null()
+    for guess, pattern in (("number", NUMBER), ("date", DATE)):
+        likely = sort is None and (not len(some) or pc.mean(matches(some, pattern)).as_py() > 0.3)
+        if (sort == guess or likely) and (found := _measured(cells, guess == "date", sort, dates)):
+            return found
+    regions = anywhere(pc.is_in(some, pa.array(_REGIONS, some.type)))
+    cells = without(cells, GAPS - {"NA"} if regions else GAPS)
+    if sort is None and cells.null_count == len(cells):
+        return Meaning("number", cells, {"": cells.cast(pa.float64())})
+    if sort is None and all_match(cells, "(?i)true|false"):
+        return Meaning("truth", cells, {"": pc.equal(pc.utf8_lower(cells), "true")})
+    return Meaning("word", cells)
+
+
+def _plain(cells: Cells, sort: Sort | None) -> Meaning | None:
+    readings = plain_numbers(cells) if cells.null_count < len(cells) else {}
+    if not readings or (sort is None and has_codes(cells)):
+        return None
+    return Meaning("number", cells, readings)
+
+
+def _measured(written: Cells, dated: bool, sort: Sort | None, order: str | None) -> Meaning | None:
+    """Read numbers or dates. Return None if the column is better taken for levels."""
+    cells = without(written, NON_VALUES)
+    if sort is None and (cells.null_count == len(cells) or (not dated and has_codes(cells))):
+        return None
+    if dated:
+        found = Meaning("date", cells, plain_dates(cells) or date_readings(cells, order))
+    else:
+        found = Meaning("number", cells, plain_numbers(cells) or number_readings(cells))
+    if sort is not None:
+        return found
+    if found.has_strays:
+        return found if _strays_are_few(found) else None
+    # Among 1, 2 and 3, None is an answer.
+    nones = cells.null_count > written.null_count and anywhere(matches(written, "(?i)none"))
+    return None if nones and all_match(cells, "[1-9]") else found
+
+
+def _strays_are_few(found: Meaning) -> bool:
+    """Tell measurements with some words among them from levels such as 0, 1, 2 and 3+."""
+    filled, read = len(found.cells) - found.cells.null_count, len(found.cells) - found.values.null_count
+    distinct, words = pc.count_distinct(found.values).as_py(), len(pc.unique(found.cells.filter(found.strays)))
+    varied = distinct > FEW_LEVELS or distinct > max(2, filled / 2) or found.sort == "date"
+    return bool(varied and (read >= 0.9 * filled or distinct >= 4 * words))

@@ -1,0 +1,86 @@
+"""Names of columns and levels, which match in spite of case and spacing."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.errors import DataError, listing, suggestion
+
+_SPACING = re.compile(r"(?<!\d)\s+|\s+(?![\s\d])|[\u200b\ufeff]")  # 1 1/2 is not 11/2.
+
+
+def label_of(value: Any) -> str:
+    """Write a value as a level, so that 5, 5.0 and "5" are one."""
+    whole = isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 2**53
+    return str(int(value) if whole else value)
+
+
+def fold(name: Any) -> str:
+    """Return what is left of a name without its case and spacing."""
+    return _SPACING.sub("", " ".join(unicodedata.normalize("NFC", label_of(name)).casefold().split()))
+
+
+def matching_columns(name: Any, columns: Iterable[Any]) -> list[Any]:
+    """Return the columns of exactly this name, or else those that differ from it only in case and spacing."""
+    columns, key = list(columns), fold(name).replace("_", "")
+    exact = [column for column in columns if str(column) == str(name)]
+    return exact or [column for column in columns if fold(column).replace("_", "") == key]
+
+
+def find_column(name: str, columns: Iterable[str]) -> str:
+    """Return the one column that `name` means.
+
+    >>> find_column("sale price", ["Area", "SalePrice"])
+    'SalePrice'
+    """
+    columns = list(columns)
+    found: list[str] = matching_columns(name, columns)
+    if not found:
+        raise DataError(f"The table has no column {name!r}. {suggestion(str(name), map(str, columns))}")
+    if len(set(found)) > 1:
+        raise DataError(f"{name!r} could be column {listing(found, last='or')}: write it exactly.")
+    if len(found) > 1:
+        raise DataError(f"The table has more than one column named {name!r}: rename all but one.")
+    return found[0]
+
+
+def spellings(series: pd.Series) -> dict[str, list[Any]]:
+    """Return the ways in which each level is written, the commonest first."""
+    counts = series.value_counts(sort=False)
+    levels: dict[str, list[Any]] = {}
+    for value, rows in sorted(counts.items(), key=lambda item: (-item[1], str(item[0]).strip(), len(str(item[0])))):
+        if rows:
+            levels.setdefault(fold(value), []).append(value)
+    return levels
+
+
+def is_text(series: pd.Series) -> bool:
+    """Tell whether a column holds any text, other than as the levels of a categorical."""
+    return pd.api.types.infer_dtype(series) in ("string", "mixed", "mixed-integer")
+
+
+def clean_levels(series: pd.Series) -> pd.Series:
+    """Merge levels that differ only in case or spacing into their commonest spelling. Blank text is a gap.
+
+    >>> clean_levels(pd.Series(["Yes", " yes", "Yes", "No"])).tolist()
+    ['Yes', 'Yes', 'Yes', 'No']
+    """
+    categorical = isinstance(series.dtype, pd.CategoricalDtype)
+    if not is_text(series.cat.categories if categorical else series):
+        return series
+    merged = {
+        value: " ".join(label_of(values[0]).split()) or None
+        for values in spellings(series).values()
+        for value in values
+    }
+    if all(value == level for value, level in merged.items()):
+        return series
+    cleaned = series.astype(object).map(merged)
+    if not categorical:
+        return cleaned
+    levels = dict.fromkeys(merged[value] for value in series.cat.categories if merged.get(value))
+    return cleaned.astype(pd.CategoricalDtype(list(levels), series.cat.ordered))

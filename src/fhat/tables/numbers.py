@@ -1,0 +1,93 @@
+"""Numbers as people write them: `1,234.5`, `1.234,5 €`, `(300)`, `12%`."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fhat.tables.cells import Cells, all_match, anywhere, matches, only, replace, sample
+
+_SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
+_UNIT = r"(?:[A-Z]{0,2}\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|元|円)"
+_EITHER_MARK = r"[-+]?(?:[1-9]\d{0,2}\.\d{3}|\d+)"
+
+
+def _pattern(decimal: str) -> str:
+    group = "," if decimal == "." else r"\."
+    thousands = rf"[1-9]\d{{0,2}}(?:(?:{group}|{_SPACE}|['’])\d{{3}})+"
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if decimal == "." else ""
+    digits = rf"(?:(?:\d+|{thousands}{lakhs})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
+    amount = rf"(?:{_UNIT}{_SPACE}*)?(?:{digits}|\({digits}\))(?:{_SPACE}*{_UNIT})?"
+    signed = rf"[-+−–]?{amount}|{_UNIT}{_SPACE}*[-−–]{digits}|{digits}-|\({amount}\)"
+    return rf"{signed}|[-+]?(?i:inf|infinity)"
+
+
+_PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+NUMBER = "|".join(_PATTERNS.values())
+
+
+def has_codes(cells: Cells) -> bool:
+    """Tell whether reading digits as a number would lose some: leading zeros, or more than a float holds."""
+    lengths = pc.binary_length(cells)
+    suspects = pc.or_(pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1)), pc.greater(lengths, 15))
+    if not anywhere(suspects):
+        return False
+    found = cells.filter(suspects)
+    return anywhere(matches(found, r"0\d+|0[xX]\w+")) or (
+        anywhere(matches(found, r"\d{16,}")) and all_match(cells, r"\d+")
+    )
+
+
+def plain_numbers(cells: Cells) -> dict[str, Cells]:
+    """Read a column that holds only numbers as programs write them. Return nothing for any other."""
+    for dtype in (pa.int64(), pa.float64()):
+        try:
+            sample(cells).cast(dtype)
+            values = cells.cast(dtype)
+        except pa.ArrowInvalid:
+            continue
+        if dtype == pa.int64():
+            return {"": values}
+        return number_readings(cells) if all_match(cells, _EITHER_MARK) else {".": values}
+    return {}
+
+
+def number_readings(cells: Cells) -> dict[str, Cells]:
+    """Return the values under each decimal mark that reads the most cells, with null for those that it cannot.
+
+    The key is empty where the mark makes no difference.
+    """
+    fitting = {decimal: only(cells, matches(cells, pattern)) for decimal, pattern in _PATTERNS.items()}
+    fewest = min(part.null_count for part in fitting.values())
+    readings = {decimal: _values(part, decimal) for decimal, part in fitting.items() if part.null_count == fewest}
+    if len(readings) == 2 and readings["."].equals(readings[","]):
+        return {"": readings["."]}
+    return readings
+
+
+def likely_decimal(cells: Cells) -> str | None:
+    """Return the decimal mark of a column whose every mark has three digits after it, if its habits show it."""
+    distinct = pc.unique(cells).drop_null()
+    if anywhere(matches(distinct, r"[-(]?[$£¥₹]-?[\d,]+\)?")):
+        return "."
+    # Whoever writes 1,250 for one and a quarter also writes 7,000 for seven.
+    marked = pc.match_substring_regex(distinct, r"\d[.,]\d{3}")
+    several_of_each = 5 <= pc.sum(marked).as_py() <= len(distinct) - 5
+    if several_of_each and anywhere(pc.match_substring_regex(distinct, r"\d[.,]\d\d0")):
+        return "." if anywhere(pc.match_substring(distinct, ",")) else ","
+    return None
+
+
+def _values(cells: Cells, decimal: str) -> Cells:
+    if anywhere(pc.match_substring_regex(cells, _UNIT)):
+        cells = replace(_in_one_unit(cells), _UNIT)
+    cells = replace(cells, rf"{_SPACE}|['’)]|^\+|" + ("," if decimal == "." else r"\."))
+    cells = replace(replace(pc.replace_substring(cells, ",", "."), "^[-−–(]+", "-"), "^(.*)-$", r"-\1")
+    whole = all_match(cells, r"-?\d{1,18}")
+    return cells.cast(pa.int64() if whole else pa.float64())
+
+
+def _in_one_unit(cells: Cells) -> Cells:
+    """Set aside amounts that are not in the commonest unit: dollars and euros are not one scale."""
+    units = pc.struct_field(pc.extract_regex(cells, f"(?P<unit>{_UNIT})"), "unit")
+    counts = pc.value_counts(units.drop_null())
+    commonest = counts.field("values")[int(counts.field("counts").to_numpy().argmax())]
+    return only(cells, pc.equal(units, commonest).fill_null(True))

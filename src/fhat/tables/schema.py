@@ -1,0 +1,173 @@
+"""A table's kinds, learned once and replayed, so that new rows become the same predictors as training's did."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.errors import DataError, listing, suggestion
+from fhat.core.records import record
+from fhat.tables.kinds import Kind, as_dates, as_numbers, infer_kinds, is_numeric, scale_of
+from fhat.tables.names import clean_levels, find_column, fold, label_of, matching_columns
+
+__all__ = ["Schema", "clean_levels", "find_column"]
+
+_REASONS = {
+    "identifier": "it is an identifier, which names rows and says nothing of new ones",
+    "text": "it is free text",
+    "constant": "it has one value throughout",
+}
+_CYCLES = {
+    "month": ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
+    "weekday": ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"],
+    "hour": [f"{hour:02}h" for hour in range(24)],
+}
+_CYCLE_DAYS = {"month": 365, "weekday": 7, "hour": 1}
+ROWS_PER_LEVEL = 10
+
+
+@record
+class Predictor:
+    """How one predictor is made from a column: as numbers, as `levels`, or as a `part` of a date."""
+
+    column: str
+    levels: tuple[str, ...] | None = None
+    part: str | None = None
+
+
+@record
+class Schema:
+    """Each column's kind, and the predictors made from it. Nothing in it depends on a response.
+
+    >>> schema = Schema.learn(pd.DataFrame({"plan": ["Basic", "Pro", "basic ", "Basic"], "site": "A"}))
+    >>> schema.apply(pd.DataFrame({"Plan": ["PRO"]})).to_dict("list"), schema.left_out
+    ({'plan': ['Pro']}, {'site': 'it has one value throughout'})
+    """
+
+    kinds: dict[str, Kind]
+    left_out: dict[str, str]
+    """Why each column that gives no predictor gives none."""
+    predictors: dict[str, Predictor]
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, kinds: Mapping[str, str] | None = None) -> "Schema":
+        frame = frame.rename(columns=str)
+        found = infer_kinds(frame, kinds)
+        left_out, predictors = dict[str, str](), dict[str, Predictor]()
+        for name, kind in found.items():
+            column = frame[name]
+            if column.isna().all():
+                left_out[name] = "it is empty"
+            elif kind in _REASONS:
+                left_out[name] = _REASONS[kind]
+            elif kind == "date":
+                predictors[name] = Predictor(name, part="year")
+                for part in _cycles_in(as_dates(column).dropna()):
+                    label = f"{name}_{part}"
+                    while label in found or label in predictors:
+                        label += "_"
+                    predictors[label] = Predictor(name, tuple(_CYCLES[part]), part)
+            elif kind in ("continuous", "count") or (kind == "binary" and is_numeric(column) and column.nunique() > 1):
+                as_numbers(column)  # Stray words are refused now.
+                predictors[name] = Predictor(name)
+            else:
+                predictors[name] = Predictor(name, ordered_levels(column, kind))
+        return cls(found, left_out, predictors)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns that a new table must have."""
+        return list(dict.fromkeys(predictor.column for predictor in self.predictors.values()))
+
+    def source_of(self, predictor: str) -> str:
+        """Return the column that a predictor is made from."""
+        return self.predictors[predictor].column
+
+    def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the predictors for the rows of `frame`. A level that training lacked stays as it is."""
+        frame = frame.rename(columns=str)
+        sources = {name: frame[found] for name, found in self._find(list(frame.columns)).items()}
+        dates = {name: as_dates(column) for name, column in sources.items() if self.kinds[name] == "date"}
+        made = {}
+        for name, predictor in self.predictors.items():
+            source = predictor.column
+            if predictor.part:
+                made[name] = _date_part(dates[source], predictor.part)
+            elif predictor.levels is None:
+                made[name] = as_numbers(sources[source]).to_numpy()
+            else:
+                made[name] = as_levels(sources[source], predictor.levels, ordered=self.kinds[source] == "ordinal")
+        return pd.DataFrame(made, index=frame.index)
+
+    def _find(self, names: list[str]) -> dict[str, str]:
+        present = set(names)
+        if len(present) < len(names):
+            present = {name for name in present if names.count(name) == 1}
+        # A column that training knew by its own name cannot stand in for another.
+        spare = [name for name in names if name not in self.kinds or name not in present]
+        if absent := [name for name in self.columns if name not in present and not matching_columns(name, spare)]:
+            hint = f" {suggestion(absent[0], spare)}" if spare else ""
+            raise DataError(f"The table has no column {listing(absent, last='or')}, which the model needs.{hint}")
+        return {name: name if name in present else find_column(name, spare) for name in self.columns}
+
+
+def ordered_levels(column: pd.Series, kind: Kind) -> tuple[str, ...]:
+    """Return a column's levels in a categorical's own order, or that of their scale, or sorted."""
+    cleaned = clean_levels(column).dropna()
+    if isinstance(cleaned.dtype, pd.CategoricalDtype):
+        return tuple(map(label_of, cleaned.cat.remove_unused_categories().cat.categories))
+    labels = list(dict.fromkeys(map(label_of, cleaned.unique())))
+    if kind == "ordinal" and (ranks := scale_of(labels)):
+        return tuple(sorted(labels, key=lambda label: ranks[fold(label)]))
+    if all(_number_in(label) is not None for label in labels):
+        return tuple(sorted(labels, key=lambda label: (float(label), label)))
+    return tuple(sorted(labels, key=_by_numbers_within if kind == "ordinal" else None))
+
+
+def as_levels(column: pd.Series, levels: tuple[str, ...], ordered: bool = False) -> pd.Categorical:
+    """Return a column as a categorical with these levels first, and then any others that it has."""
+    codes, values = pd.factorize(column)
+    positions = {fold(level): position for position, level in enumerate(levels)}
+    # Another reader may have made the code 01234 a number.
+    by_number = {number: at for at, level in enumerate(levels) if (number := _number_in(level)) is not None}
+    labels, places = list(levels), []
+    for value in values:
+        key = fold(value)
+        if key and key not in positions:
+            positions[key] = by_number.get(_number_in(key), len(labels))  # type: ignore[arg-type]
+            if positions[key] == len(labels):
+                labels.append(label_of(value).strip())
+        places.append(positions.get(key, -1))
+    return pd.Categorical.from_codes(np.array([*places, -1])[codes], labels, ordered=ordered)
+
+
+def _number_in(label: str) -> float | None:
+    return float(label) if re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]+)?", label) else None
+
+
+def _by_numbers_within(label: str) -> tuple[Any, ...]:
+    """Order `<5`, `5-9`, `10-14` and `15+` as a reader would."""
+    numbers = [float(number.replace(",", "")) for number in re.findall(r"[0-9][0-9,]*(?:\.[0-9]+)?", label)]
+    return numbers[:1], not re.match(r"(?i)<|≤|under|less|below", label), numbers, label
+
+
+def _cycles_in(dates: pd.Series) -> list[str]:
+    """Return the cycles that the dates go through at least twice, with enough rows to estimate each level."""
+    days = (dates.max() - dates.min()) / pd.Timedelta(days=1)
+    step = dates.drop_duplicates().sort_values().diff().median() / pd.Timedelta(days=1) if days > 0 else np.inf
+    cycles = []
+    for part, length in _CYCLE_DAYS.items():
+        levels = getattr(dates.dt, part).nunique()
+        if days >= 1.9 * length and step < 4 * length and 1 < levels <= len(dates) / ROWS_PER_LEVEL:
+            cycles.append(part)
+    return cycles
+
+
+def _date_part(dates: pd.Series, part: str) -> Any:
+    if part == "year":
+        return (1970 + (dates - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(days=365.2425)).to_numpy(np.float64)
+    codes = getattr(dates.dt, part) - (part == "month")
+    return pd.Categorical.from_codes(codes.fillna(-1).to_numpy(np.int64), _CYCLES[part])
