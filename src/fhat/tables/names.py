@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,17 @@ def fold(name: Any) -> str:
     return _SPACING.sub("", " ".join(unicodedata.normalize("NFC", label_of(name)).casefold().split()))
 
 
+@lru_cache(maxsize=2**16)
+def column_key(name: str) -> str:
+    """Return what is left of a column's name without its case, spaces and underscores."""
+    return fold(name.replace("_", " "))
+
+
 def matching_columns(name: Any, columns: Iterable[Any]) -> list[Any]:
     """Return the columns of exactly this name, or else those that differ from it only in case and spacing."""
-    columns, key = list(columns), fold(name).replace("_", "")
+    columns, key = list(columns), column_key(str(name))
     exact = [column for column in columns if str(column) == str(name)]
-    return exact or [column for column in columns if fold(column).replace("_", "") == key]
+    return exact or [column for column in columns if column_key(str(column)) == key]
 
 
 def find_column(name: str, columns: Iterable[str]) -> str:

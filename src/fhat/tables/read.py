@@ -1,20 +1,195 @@
-"""Reading a table from a file."""
+"""Reading a table from a file, however it was saved."""
 
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from fhat.core.errors import DataError
+from fhat.core import parallel
+from fhat.core.errors import DataError, OptionError, warn
+from fhat.core.estimator import check_choice, check_number
 from fhat.core.files import PathLike
+from fhat.core.memory import require_memory
+from fhat.tables.contents import as_utf8, contents, starts_with
+from fhat.tables.delimited import read_delimited
+from fhat.tables.grid import Grid
+from fhat.tables.kinds import Kind, checked_kinds
+from fhat.tables.meaning import Meaning, Sort, meaning_of
+from fhat.tables.names import column_key, label_of
+from fhat.tables.workbooks import read_workbook
+
+_SORTS: dict[Kind | None, Sort] = {"continuous": "number", "count": "number", "date": "date"}
+_SORTS |= {"nominal": "word", "identifier": "word", "text": "word", "constant": "word"}
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_OTHER_FORMS = {
+    rb"\s*(\[\s*)?\{\s*\"": "JSON",
+    rb"(?i)\s*<(!doctype|html|\?xml|table)": "HTML or XML",
+    rb"%PDF-": "PDF",
+    rb"SQLite format": "a database",
+    rb"\$FL[23]": "an SPSS file",
+    rb"<stata_dta>": "a Stata file",
+    rb"RD[AX]\d\n|X\n\0\0": "an R data file",
+}
 
 
-def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
-    """Read a CSV or Parquet file. Empty cells and `NA` are gaps."""
-    file = Path(path).expanduser()
+def read_table(
+    path: PathLike,
+    *,
+    kinds: Mapping[str, str] | None = None,
+    gaps: Iterable[str | float] = (),
+    sheet: str | int | None = None,
+    header: int | None = None,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    dates: Literal["dmy", "mdy", "ymd"] | None = None,
+    encoding: str | None = None,
+    repair: bool = False,
+    numbered: bool = False,
+) -> pd.DataFrame:
+    """Read delimited text, a workbook or Parquet. The options settle what the file itself leaves open.
+
+    - `kinds`: columns to read as `"continuous"`, `"date"`, `"nominal"` and so on. The file need not have them all.
+    - `gaps`: values that stand for a gap, beside the usual ones.
+    - `sheet`: a workbook's sheet, by name or by number from 1.
+    - `header`: the row of the columns' names, from 1, or 0 if there is none.
+    - `separator`, `decimal`, `dates`, `encoding`: how the text is written.
+    - `repair`: mend ragged rows, a repeated header and an unclosed quote, with a warning of each.
+    - `numbered`: index the rows by their numbers in the file, unless they have names.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (file := Path(folder, "sales.csv")).write_text("Sales\\n\\nzip;price\\n01234;1.234,5\\n75001;?\\n")
+    ...     read_table(file).to_dict("list")
+    {'zip': ['01234', '75001'], 'price': [1234.5, nan]}
+    """
+    check_choice("decimal (--decimal)", decimal, (".", ",", None))
+    check_choice("dates (--dates)", dates, ("dmy", "mdy", "ymd", None))
+    if header is not None:
+        check_number("header (--header)", header, 0, 10**6, whole=True)
+    separator = separator and _SEPARATOR_NAMES.get(separator, separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise OptionError(f"separator (--separator) must be one character, 'tab' or 'space', not {separator!r}.")
+    gaps = [gaps] if isinstance(gaps, str | float | int) else gaps
+    conventions = _Conventions(checked_kinds(kinds), [label_of(gap).strip() for gap in gaps], decimal, dates)
     try:
-        if file.suffix.lower() == ".parquet":
-            return pd.read_parquet(file)
-        return pd.read_csv(file, keep_default_na=False, na_values=["", "NA"], engine="pyarrow")
-    except ValueError as error:
-        raise DataError(f"{str(path)!r} cannot be read as a table: {error}") from error
+        data = contents(Path(path).expanduser())
+        is_workbook = starts_with(data, b"PK\x03\x04") or starts_with(data, b"\xd0\xcf\x11\xe0")
+        if sheet is not None and not is_workbook:
+            raise DataError("It is not a workbook, and so has no sheets: leave out sheet= (--sheet).")
+        if starts_with(data, b"PAR1\x15"):
+            return conventions.blank_gaps(_read_parquet(data, numbered))
+        if is_workbook:
+            grid = read_workbook(data, sheet, header, repair)
+        else:
+            _refuse_other_forms(data)
+            grid = read_delimited(as_utf8(data, encoding), separator, header, repair)
+        del data
+        return conventions.blank_gaps(_indexed(conventions.read(grid.tidied(repair)), numbered, header != 0))
+    except DataError as error:
+        raise DataError(f"Cannot read {str(path)!r}. {error}") from error.__cause__
+
+
+@dataclass(frozen=True)
+class _Conventions:
+    """What the user says of the cells."""
+
+    kinds: dict[str, Kind]
+    gaps: list[str]
+    decimal: str | None
+    dates: str | None
+
+    def read(self, grid: Grid) -> pd.DataFrame:
+        kinds = self._kinds_of(grid.names)
+
+        def interpret(at: int) -> Meaning:
+            return meaning_of(grid.columns[at], _SORTS.get(kinds[at]), self.gaps, self.dates)
+
+        meanings = parallel.each(interpret, range(len(kinds)))
+        # A column that could be read in two ways follows those that leave no doubt.
+        shown = {
+            key for found in meanings if len(found.readings) == 1 and not found.has_strays for key in found.readings
+        }
+        shown = shown - {".", ","} | {self.decimal} if self.decimal else shown
+        columns = []
+        for name, kind, meaning in zip(grid.names, kinds, meanings, strict=True):
+            if not meaning.has_strays:
+                values = meaning.settle(name, grid.rows, shown, grid.decimal)
+            elif kind in _SORTS:
+                raise DataError(meaning.about_strays(name, grid.rows))
+            else:
+                warn(meaning.about_strays(name, grid.rows))
+                values = meaning.cells
+            columns.append(values)
+        series = parallel.each(lambda at: _to_series(columns[at], kinds[at]), range(len(kinds)))
+        frame = pd.DataFrame(dict(enumerate(series)), copy=False) if series else pd.DataFrame(index=grid.rows)
+        frame.index, frame.columns = grid.rows, grid.names
+        return frame
+
+    def _kinds_of(self, names: list[str]) -> list[Kind | None]:
+        present = set(names)
+        loosely = {column_key(name): kind for name, kind in self.kinds.items() if name not in present}
+        return [loosely.get(column_key(name)) or self.kinds.get(name) for name in names]
+
+    def blank_gaps(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Blank the user's gaps by value too, so that -999 covers -999.0."""
+        if not self.gaps:
+            return frame
+        numbers = pd.to_numeric(pd.Series(self.gaps), errors="coerce").dropna()
+        for name, column in list(frame.items()):
+            if (found := column.isin(numbers if column.dtype.kind in "iuf" else self.gaps)).any():
+                frame[name] = column.mask(found)
+        return frame
+
+
+def _to_series(values: pa.ChunkedArray, kind: Kind | None) -> pd.Series:
+    if values.type == pa.bool_() and values.null_count:
+        return values.to_pandas().astype("boolean")
+    return values.to_pandas().astype("category") if kind == "nominal" else values.to_pandas()
+
+
+def _indexed(frame: pd.DataFrame, numbered: bool, has_header: bool) -> pd.DataFrame:
+    """Make an index of a first column without a name, as R and pandas write one, and name any other such column."""
+    names = list(frame.columns)
+    if len(names) > 1 and has_header and names[0] in ("", "Unnamed: 0"):
+        first = frame.iloc[:, 0]
+        counts = first.dtype.kind == "i"
+        if not first.hasnans and first.dtype.kind != "f" and (first.is_unique or (counts and first.iloc[0] == 0)):
+            frame, names = frame.iloc[:, 1:], names[1:]
+            only_counts = counts and (not len(first) or (first.iloc[0] < 2 and (np.diff(first) == 1).all()))
+            if not only_counts and not (counts and numbered):
+                frame.index, numbered = pd.Index(first).rename(None), True
+    if not numbered:
+        frame.index = pd.RangeIndex(len(frame))
+    taken = set(names)
+    frame.columns = [name or f"column{at}" + "_" * (f"column{at}" in taken) for at, name in enumerate(names, 1)]
+    return frame
+
+
+def _read_parquet(data: pa.Buffer, numbered: bool) -> pd.DataFrame:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        file = ParquetFile(pa.BufferReader(data))
+        parts = (file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
+        size = max(sum(parts), 8 * file.metadata.num_rows * file.metadata.num_columns)
+        require_memory(2 * size, "Reading it", "use fewer rows or columns")
+        frame = file.read().to_pandas(date_as_object=False)
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"It is Parquet, but damaged or cut short ({error}).") from error
+    if any(frame.index.names):  # An index with a name is a column that pandas set aside.
+        frame = frame.reset_index([name for name in frame.index.names if name and name not in frame])
+    if numbered and frame.index.dtype.kind == "i":
+        frame.index = pd.RangeIndex(1, len(frame) + 1)
+    return frame
+
+
+def _refuse_other_forms(data: pa.Buffer) -> None:
+    start = data[:256].to_pybytes()
+    for pattern, form in _OTHER_FORMS.items():
+        if re.match(pattern, start):
+            raise DataError(f"It is {form}: save the table as CSV, a workbook or Parquet.")

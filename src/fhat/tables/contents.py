@@ -1,0 +1,94 @@
+"""A file's bytes, decompressed and decoded."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fhat.core.errors import DataError, OptionError
+from fhat.core.memory import require_memory
+
+BYTES_PER_BYTE = 3
+"""About how much memory reading takes for each byte of text."""
+_UNICODE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+ENCODINGS = [*_UNICODE, "cp1252", "gb18030", "cp932", "cp949", "big5", "cp1251", "cp1250"]
+"""What programs write tables in, apart from UTF-8. Where several fit as well, the first is taken."""
+
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\x00": lzma}
+_SMALLER = "use fewer rows or columns"
+
+
+def contents(path: Path) -> pa.Buffer:
+    """Return a file's bytes, decompressed if they are compressed."""
+    with path.open("rb") as stream:
+        if path.is_file() and (size := path.stat().st_size):
+            require_memory(BYTES_PER_BYTE * size, "Reading it", _SMALLER)
+            data = pa.py_buffer(np.fromfile(stream, np.uint8))
+        else:  # A pipe tells its size only at its end.
+            data = _drain(stream, lambda: 1)
+    for magic, module in _COMPRESSIONS.items():
+        if starts_with(data, magic):
+            source = pa.BufferReader(data)
+            try:
+                return _drain(module.open(source), lambda: source.tell() / len(data))  # noqa: B023
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                raise DataError(f"It is compressed, and damaged or cut short ({error}).") from error
+    return data
+
+
+def starts_with(data: pa.Buffer, magic: bytes) -> bool:
+    return bool(data[: len(magic)].to_pybytes() == magic)
+
+
+def _drain(stream: Any, share_read: Any) -> pa.Buffer:
+    """Read to the end, but stop as soon as the whole promises to be too large."""
+    data = bytearray()
+    while block := stream.read(2**24):
+        data += block
+        require_memory(BYTES_PER_BYTE * len(data) / share_read(), "Reading all that it holds", _SMALLER)
+    return pa.py_buffer(data)
+
+
+def as_utf8(data: pa.Buffer, encoding: str | None) -> pa.Buffer:
+    """Return text as UTF-8, without a byte order mark."""
+    if encoding or not _is_utf8(data):
+        written = data.to_pybytes()
+        try:
+            data = pa.py_buffer(written.decode(encoding or _likeliest_encoding(written)).encode())
+        except LookupError as error:
+            raise OptionError(f"encoding={encoding!r} (--encoding) is not the name of an encoding.") from error
+        except UnicodeError as error:
+            raise DataError(
+                f"It is not written in {encoding} ({error}): pass another encoding= (--encoding)."
+            ) from error
+    return data[3:] if starts_with(data, b"\xef\xbb\xbf") else data
+
+
+def _is_utf8(data: pa.Buffer) -> bool:
+    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, [None, ends, data]).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return b"\0" not in data[:4096].to_pybytes()
+
+
+def _likeliest_encoding(data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # The library's own ranking also weighs the language, of which a table of numbers shows too little.
+    found = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+    fits = [
+        (match.chaos, ENCODINGS.index(name))
+        for match in found
+        for name in match.could_be_from_charset
+        if name in ENCODINGS
+    ]
+    if not fits:
+        raise DataError("It is not text, a workbook or Parquet. If it is text, name its encoding= (--encoding).")
+    return ENCODINGS[min(fits)[1]]

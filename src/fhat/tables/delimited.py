@@ -1,0 +1,182 @@
+"""Text files whose cells are parted by commas, semicolons, tabs, bars or spaces."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from fhat.core.errors import DataError, warn
+from fhat.core.memory import require_memory
+from fhat.tables.cells import Cells
+from fhat.tables.grid import REPAIR, Grid
+from fhat.tables.header import TOP_ROWS, Row, Top, find_header, is_value, usual_width
+
+SPACE, NONE = " ", "\x1f"
+SEPARATORS = ("\t", ";", "|", ",", SPACE)
+"""In order of preference: a comma is more often part of a cell than a tab is."""
+LARGE = 2**20
+"""The bytes from which a file goes to Arrow's parser, which is fast but takes only even rows."""
+
+_SEVERAL_CELLS = re.compile(r"[\t;|]|,(?! )|\" \"|\d {2,}[-\d]|\d [-\d]+\.")
+
+
+def read_delimited(text: pa.Buffer, separator: str | None, header: int | None, repair: bool) -> Grid:
+    """Split UTF-8 text into a grid."""
+    csv.field_size_limit(2**31 - 1)
+    lines = _first_lines(text, (header or 0) + TOP_ROWS)
+    separator = separator or _find_separator(lines)
+    top = _with_row_names(_split(lines, separator), lines, separator)
+    header = find_header(top, header)
+    grid = _read_even(text, lines, top, separator, header) if len(text) > LARGE else None
+    if grid is None:
+        require_memory(20 * len(text), "Reading this uneven or space-separated text", "save it as plain CSV")
+        rows = _split_all(text, separator, repair)
+        grid = Grid.of_rows([*top[:header], *rows[header:]], header, repair)
+    # Semicolons are what a spreadsheet writes where the comma is the decimal mark, but not only there.
+    return replace(grid, decimal=None if separator == ";" else ".")
+
+
+def _lines(text: pa.Buffer) -> Iterator[str]:
+    return io.TextIOWrapper(pa.BufferReader(text), encoding="utf-8", newline="")
+
+
+def _first_lines(text: pa.Buffer, most: int) -> list[str]:
+    lines, size = list[str](), 0
+    for line in islice(_lines(text), most):
+        lines.append(line)
+        if (size := size + len(line)) > LARGE and len(lines) > most - TOP_ROWS + 20:
+            break
+    return lines
+
+
+def _reader(lines: Iterable[str], separator: str, **options: object) -> Iterator[Row]:
+    if separator == SPACE:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **options)  # type: ignore[arg-type]
+
+
+def _split(lines: Iterable[str], separator: str) -> list[Row]:
+    return list(_reader(lines, separator))
+
+
+def _find_separator(lines: list[str]) -> str:
+    """Return the separator that gives even rows of single cells under a row of names."""
+    tried = {separator: _split(lines, separator) for separator in SEPARATORS}
+    scores = {separator: _score(rows, separator) for separator, rows in tried.items()}
+    best = max(scores, key=lambda separator: scores[separator])
+    if scores[best]:
+        return best
+    return next((sign for sign in SEPARATORS[:-1] if len(next(filter(any, tried[sign]), [])) > 1), NONE)
+
+
+def _score(rows: list[Row], separator: str) -> float:
+    filled, width = [row for row in rows if any(row)], usual_width(rows)
+    if width < 2 or not (top := Top(rows)).filled:
+        return 0
+    evenness, start = np.mean([len(row) == width for row in filled]), top.header()
+    named = top.has_names(start) or not top.is_data(start)
+    if separator == SPACE and not top.has_names(start) and evenness < 1:
+        return 0  # These are phrases.
+    if len(filled[0]) == 1 and separator == "," and width == 2 and not top.has_names(start) and top.measured:
+        return 0  # These are decimal commas.
+    cells = [cell for row in top.rows[start:] for cell in row if cell]
+    single = np.mean([not _SEVERAL_CELLS.search(cell) or _is_one_value(cell) for cell in cells])
+    return float(evenness + single + named / 2 - (separator == SPACE) / 4)
+
+
+def _is_one_value(cell: str) -> bool:
+    return re.fullmatch(r"[^\d\t;|,]{0,4}\d+([.,' \xa0]\d{3})*([.,]\d+)?[^\d\t;|,]{0,4}", cell) is not None
+
+
+def _with_row_names(rows: list[Row], lines: list[str], separator: str) -> list[Row]:
+    """Give R's `write.table` a name for its first column, and take the `#` from NumPy's header."""
+    if len(rows) < 2:
+        return rows
+    names, body = rows[0], [row for row in rows[1:-1] or rows[1:] if any(row)]
+    if separator == SPACE and names[:1] == ["#"] and len(names) == usual_width(body) + 1:
+        return [names[1:], *rows[1:]]
+    one_short = names and all(len(row) == len(names) + 1 for row in body) and any(row[-1].strip() for row in body)
+    if not one_short or len({row[0] for row in body}) < len(body):
+        return rows
+    values_follow = any(map(is_value, body[0][1:])) or not any(map(is_value, body[-1][1:]))
+    as_r_writes = lines[1].startswith('"') or (separator in ("\t", SPACE) and len(names) > 1)
+    fractions = any(is_value(row[0]) and not row[0].isdigit() for row in body)
+    return [["", *names], *rows[1:]] if values_follow and as_r_writes and not fractions else rows
+
+
+def _split_all(text: pa.Buffer, separator: str, repair: bool) -> list[Row]:
+    reader = _reader(_lines(text), separator)
+    rows = list(reader)
+    if reader.line_num == len(rows) or (row := _unclosed_quote(text, separator)) is None:  # type: ignore[attr-defined]
+        return rows
+    if not repair:
+        raise DataError(
+            f"A quote in row {row} is not closed, and would swallow the rows below: close it, or pass {REPAIR} to "
+            "read each line as one row."
+        )
+    warn(f"fhat read each line as one row, as a quote in row {row} is not closed.")
+    return [_split_line(line.rstrip("\r\n"), separator) for line in _lines(text)]
+
+
+def _split_line(line: str, separator: str) -> Row:
+    quoting = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
+    return next(_reader([line], separator, quoting=quoting), [])
+
+
+def _unclosed_quote(text: pa.Buffer, separator: str) -> int | None:
+    whole = 0
+    try:
+        for _ in _reader(_lines(text), separator, strict=True):
+            whole += 1
+    except csv.Error:
+        return whole + 1
+    return None
+
+
+def _read_even(text: pa.Buffer, lines: list[str], top: list[Row], separator: str, header: int) -> Grid | None:
+    """Read with Arrow. Return None for a file that needs the closer look of `Grid.of_rows`."""
+    if separator in (SPACE, NONE) or not separator.isascii() or any(f'{separator} "' in line for line in lines):
+        return None
+    names = top[header - 1] if header else [""] * usual_width(top)
+    remaining = iter(lines)
+    list(islice(_reader(remaining, separator), header))
+    start = sum(len(line.encode()) for line in lines[: len(lines) - len(list(remaining))])
+    keys = [str(at) for at in range(len(names))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text[start:]),
+            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(4 * LARGE, 200 * len(lines[-1]), 2**16)),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, ignore_empty_lines=False, newlines_in_values=any('"' in line for line in lines[header:])
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if _ends_with_lone_cell(table):
+        return None
+    if any(map(_has_line_ends, table.columns)) and _unclosed_quote(text, separator):
+        return None
+    return Grid(names, table.columns, pd.RangeIndex(header + 1, header + 1 + len(table)))
+
+
+def _ends_with_lone_cell(table: pa.Table) -> bool:
+    filled = sum(cells[-20:].is_valid().to_numpy() for cells in table.columns)
+    return bool(np.trim_zeros(np.asarray(filled))[-1:].sum() == 1)
+
+
+def _has_line_ends(cells: Cells) -> bool:
+    characters = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in cells.chunks)
+    return any(part.min(initial=255) <= ord("\r") for part in characters)

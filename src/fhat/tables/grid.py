@@ -1,0 +1,159 @@
+"""A table's cells as text, freed of what is around and among them: empty rows, notes, a total."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fhat.core.arrays import Bools, Ints
+from fhat.core.errors import DataError, count, listing, warn
+from fhat.tables.cells import Cells, mask, name_rows
+from fhat.tables.header import Row, is_value, usual_width
+
+REPAIR = "repair=True (--repair)"
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|totale|sum|summe|gesamt|合计|总计|合計):?")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Named columns of text, and each row's number in its file."""
+
+    names: list[str]
+    columns: list[Cells]
+    rows: pd.Index
+    decimal: str | None = "."
+    """The decimal mark that files of this form have, unless they show otherwise."""
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Row], header: int, repair: bool) -> "Grid":
+        """Take the rows under row number `header`."""
+        body = {number: row for number, row in enumerate(rows[header:], header + 1) if "".join(row).strip()}
+        names = list(rows[header - 1]) if header else [""] * usual_width(rows)
+        if len(names) > 1:
+            _drop_notes(body, len(names))
+            _refuse_ragged(body, names, repair)
+        elif body:  # In a lone column, an empty row is a gap.
+            body = {number: rows[number - 1] for number in range(min(body), max(body) + 1)}
+            _refuse_ragged({number: row for number, row in body.items() if row}, names, repair=False)
+        even = (row if len(row) == len(names) else (row + [""] * len(names))[: len(names)] for row in body.values())
+        columns = list(zip(*even, strict=True)) or [()] * len(names)
+        cells = [pa.chunked_array([pa.array([cell or None for cell in column], pa.string())]) for column in columns]
+        return cls(names, cells, pd.Index(list(body), dtype=np.int64))
+
+    def tidied(self, repair: bool) -> "Grid":
+        """Return the table proper: without empty rows, a repeated header, a total, or columns with nothing at all."""
+        names = [" ".join(name.replace("\ufeff", "").split()) for name in self.names]
+        kept = [at for at, name in enumerate(names) if name or not _blank(self.columns[at]).all()]
+        grid = replace(self, names=[names[at] for at in kept], columns=[self.columns[at] for at in kept])
+        if len(kept) > 1:
+            grid = grid._without(grid._rows_where(lambda _, cells: _blank(cells)))
+        return grid._without_headers(repair)._without_total()._with_distinct_names(repair)
+
+    def _rows_where(self, test: Callable[[str, Cells], Bools]) -> Ints:
+        """Return the positions of the rows in which every cell passes."""
+        passing = np.ones(len(self.rows), bool)
+        for name, cells in zip(self.names, self.columns, strict=True):
+            if not passing.any():
+                break
+            passing[passing] = test(name, cells if passing.all() else cells.filter(passing))
+        return np.flatnonzero(passing)
+
+    def _without(self, positions: Ints) -> "Grid":
+        if not len(positions):
+            return self
+        kept = np.ones(len(self.rows), bool)
+        kept[positions] = False
+        return replace(self, columns=[cells.filter(kept) for cells in self.columns], rows=self.rows[kept])
+
+    def _without_headers(self, repair: bool) -> "Grid":
+        if len(self.names) < 2 or all(is_value(name) for name in self.names if name):
+            return self
+        again = self._rows_where(
+            lambda name, cells: (
+                mask(pc.equal(pc.utf8_ltrim(pc.utf8_trim_whitespace(cells), "\ufeff"), name)) if name else _blank(cells)
+            )
+        )
+        if len(again):
+            where = name_rows(self.rows[again])
+            if not repair:
+                raise DataError(f"The header comes again in {where}: remove that, or pass {REPAIR} to leave it out.")
+            warn(f"fhat left out {where}, where the header comes again.")
+        return self._without(again)
+
+    def _without_total(self) -> "Grid":
+        if len(self.rows) < 3 or len(self.names) < 2:
+            return self
+        last = [(cells[-1].as_py() or "").strip() for cells in self.columns]
+        at = next(at for at, cell in enumerate(last) if cell)
+        # Where other rows say Total too, it is a level.
+        if _TOTAL.fullmatch(last[at]) and mask(pc.match_substring(self.columns[at], last[at])).sum() == 1:
+            warn(f"fhat left out row {self.rows[-1]}, {last[at]!r}, which sums up the other rows.")
+            return self._without(np.array([len(self.rows) - 1]))
+        return self
+
+    def _with_distinct_names(self, repair: bool) -> "Grid":
+        repeated = [name for name, times in Counter(self.names).items() if name and times > 1]
+        if not repeated:
+            return self
+        if not repair:
+            places = [at + 1 for at, name in enumerate(self.names) if name == repeated[0]]
+            raise DataError(
+                f"Columns {listing(places, quote=False)} are each named {repeated[0]!r}: rename them, or pass "
+                f"{REPAIR} to number them."
+            )
+        warn(f"fhat numbered the columns that share the name {listing(repeated, last='or')}.")
+        taken, names = set(self.names), dict[str, None]()
+        for name in self.names:
+            numbered = (f"{name}_{number}" for number in range(2, 2 + len(taken) + len(names)))
+            is_free = name not in names
+            names[name if is_free else next(new for new in numbered if new not in taken and new not in names)] = None
+        return replace(self, names=[new if old else "" for old, new in zip(self.names, names, strict=True)])
+
+
+def _blank(cells: Cells) -> Bools:
+    return mask(pc.or_kleene(cells.is_null(), pc.utf8_is_space(cells)))
+
+
+def _drop_notes(body: dict[int, Row], width: int) -> None:
+    """Remove the last rows, if each is one cell of words that is cut short or set apart from the table."""
+    notes = []
+    for number in reversed(body):
+        filled = [cell for cell in body[number] if cell.strip()]
+        if len(filled) > 1 or is_value(filled[0].strip()):
+            break
+        notes.append(number)
+    else:
+        return
+    while notes and len(body[notes[-1]]) == width and notes[-1] - 1 in body:
+        notes.pop()
+    if notes:
+        text = "".join(body[notes[-1]]).strip()
+        warn(f"fhat left out {name_rows(notes[::-1])}, a note under the table: {text[:60]!r}.")
+    for number in notes:
+        del body[number]
+
+
+def _refuse_ragged(body: dict[int, Row], names: Row, repair: bool) -> None:
+    """Refuse rows that do not fit the header. To repair, leave out the long ones; the short ones will be padded."""
+    least = max((at + 1 for at, name in enumerate(names) if name.strip()), default=len(names))
+    # Where other rows do not end with a separator, one that does has a cell too many, and its last is a gap.
+    most = max(len(names), usual_width(list(body.values())))
+    short = [number for number, row in body.items() if len(row) < least]
+    long = [number for number, row in body.items() if len(row) > most or "".join(row[len(names) :]).strip()]
+    if (ragged := sorted(short + long)) and not repair:
+        others = f" See also {name_rows(ragged[1:])}." if len(ragged) > 1 else ""
+        raise DataError(
+            f"Row {ragged[0]} has {count(len(body[ragged[0]]), 'cell')}, and the header has {len(names)}.{others} "
+            f"Correct the file, or pass {REPAIR} to fill short rows with gaps and leave out long ones."
+        )
+    if short:
+        warn(f"fhat filled the end of {name_rows(short)} with gaps, for want of cells.")
+    if long:
+        warn(f"fhat left out {name_rows(long)}, with more cells than the header.")
+    for number in long:
+        del body[number]
