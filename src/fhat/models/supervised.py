@@ -1,6 +1,6 @@
 """What models with a response share: prediction, classes, and their losses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from types import MethodType
 from typing import Any, TypeVar, cast
@@ -11,11 +11,14 @@ import pandas as pd
 from fhat.core import parallel
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, OptionError, listing
-from fhat.core.estimator import check_choice
+from fhat.core.estimator import check_choice, check_number
 from fhat.design.design import Design
 from fhat.design.factor import level_label
 from fhat.design.sample import Sample, Task
-from fhat.models.base import Model
+from fhat.display.boundary import Plane, boundary_figure
+from fhat.display.figures import Figure
+from fhat.display.summary import Summary
+from fhat.models.base import Model, Plots
 from fhat.resample import losses
 from fhat.resample.folds import Splits
 from fhat.resample.losses import Loss
@@ -35,6 +38,19 @@ def only_if(condition: str) -> Callable[[Method], Method]:
         return cast(Method, property(bound, doc=method.__doc__))
 
     return decorate
+
+
+def by_class(option: str, values: Any, classes: Array, default: float | None = None, strict: bool = False) -> Floats:
+    """Return a mapping's positive number for each class. Unless `strict`, it may name classes that a fold lacks."""
+    labels = [level_label(value) for value in classes]
+    if not isinstance(values, Mapping):
+        raise OptionError(f"{option} must map classes to numbers, as in {{{labels[-1]!r}: ...}}, not be {values!r}.")
+    given = {level_label(name): value for name, value in values.items()}
+    if strict and (unknown := [name for name in given if name not in labels]):
+        raise OptionError(f"{option} names {listing(unknown)}, and the classes are {listing(labels)}.")
+    for label in labels:
+        check_number(f"{option}[{label!r}]", given.get(label, default), 0, strict=True)
+    return np.array([given.get(label, default) for label in labels], dtype=float)
 
 
 class Supervised(Model):
@@ -124,9 +140,16 @@ class Supervised(Model):
 
 
 class Classifying(Supervised):
-    """A model that can be a classifier. Of two classes, `positive` is the one modelled (default: the second)."""
+    """A model that can be a classifier. Of two classes, `positive` is the one modelled (default: the second).
+
+    `predict` gives the most probable class. With `threshold`, it gives the modelled class wherever that one's
+    probability is above it. `costs` maps classes to the cost of missing one of their rows (1 for those left out),
+    and `predict` then gives the class of least expected cost. Neither changes the probabilities.
+    """
 
     positive: Any = None
+    threshold: float | None = None
+    costs: Mapping[Any, float] | None = None
 
     @property
     def task(self) -> Task:
@@ -138,7 +161,75 @@ class Classifying(Supervised):
             if sample.classes is None or len(sample.classes) != 2:
                 raise OptionError("positive= applies only to a response with two classes.")
             self._positive(sample.classes)
+        self._check_decision(sample.classes)
+        if self.costs is not None:
+            by_class("costs", self.costs, cast(Array, sample.classes), default=1.0, strict=True)
         return sample
+
+    def decide(self, scores: Floats, classes: Array) -> Ints:
+        self._check_decision(classes)  # These options may be set after fitting.
+        if self.threshold is None:
+            return super().decide(scores if self.costs is None else scores * self._stakes(classes), classes)
+        positive = self._positive(classes)
+        return np.where(scores[..., positive] > self.threshold, positive, 1 - positive)
+
+    def loss_function(self, name: str, classes: Array | None) -> Loss:
+        if name != "cost" or classes is None:
+            return super().loss_function(name, classes)
+        if self.costs is None:
+            raise OptionError('loss="cost" needs costs=, such as costs={"Yes": 4}.')
+        stakes = self._stakes(classes)
+        return lambda y, scores: (self.decide(scores, classes) != y) * stakes[y]
+
+    def summary(self) -> Summary:
+        summary = super().summary()
+        facts = cast(dict[str, Any], summary.blocks[0])
+        if self.threshold is not None:
+            modelled = self.classes_[self._positive(self.classes_)]
+            facts["Predicts"] = f"{modelled} where its probability is above {self.threshold:g}"
+        elif self.costs is not None:
+            costs = (
+                f"{cost:g} for {name}" for name, cost in zip(self.classes_, self._stakes(self.classes_), strict=True)
+            )
+            facts["Predicts"] = f"the class of least expected cost; a miss costs {listing(costs, quote=False)}"
+        return summary
+
+    def _check_decision(self, classes: Array | None) -> None:
+        if self.threshold is None and self.costs is None:
+            return
+        if self.threshold is not None and self.costs is not None:
+            raise OptionError("threshold= and costs= both say when to predict a class: give only one.")
+        if classes is None or not self.has_probabilities:
+            remedy = ": pass probability=True" if hasattr(self, "probability") else ""
+            raise OptionError(f"threshold= and costs= need probabilities, and {self!r} gives none{remedy}.")
+        if self.threshold is not None:
+            check_number("threshold", self.threshold, 0, 1)
+            if len(classes) != 2:
+                raise OptionError(f"threshold= applies to two classes, and there are {len(classes)}: use costs=.")
+
+    def _stakes(self, classes: Array) -> Floats:
+        """Return what each class's score is multiplied by, before the largest is chosen."""
+        if self.threshold is not None:
+            return self._both_classes(np.asarray(1.0 - self.threshold), classes)
+        return by_class("costs", {} if self.costs is None else self.costs, classes, default=1.0)
+
+    def _adopt(self, design: Design) -> None:
+        super()._adopt(design)
+        if self._has_boundary and not design.rows.resampled:
+            self._design = design  # For the plot. These rows are not saved.
+
+    @property
+    def _has_boundary(self) -> bool:
+        return self.task == "classification" and len(self.blueprint_.formula.columns) == 2
+
+    def _plots(self) -> Plots:
+        return super()._plots() | ({"boundary": self._plot_boundary} if self._has_boundary else {})
+
+    def _plot_boundary(self, X: TableLike = None, y: ColumnLike = None) -> Figure:
+        """Draw the region of each class, under the training rows or those of `X`."""
+        plane = Plane(self._labelled_design(X, y), self.classes_)
+        scores = plane.evaluate(self._predict) * self._stakes(self.classes_)
+        return boundary_figure(plane, scores, self.title)
 
     def _positive(self, classes: Array) -> int:
         """Return the position of the modelled one of two classes."""

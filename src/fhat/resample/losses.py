@@ -10,12 +10,13 @@ from fhat.core.arrays import Array, Floats, Ints
 Loss: TypeAlias = Callable[[Array, Floats], Floats]
 """Takes the response, and numbers (… × row) or class scores (… × row × class); gives (… × row)."""
 
-LossName: TypeAlias = Literal["mse", "mae", "error", "brier", "log_loss", "deviance", None]
+LossName: TypeAlias = Literal["mse", "mae", "error", "cost", "brier", "log_loss", "deviance", None]
 
 DESCRIPTIONS = {
     "mse": "mean squared error",
     "mae": "mean absolute error",
     "error": "misclassification rate",
+    "cost": "mean cost of errors",
     "brier": "Brier score",
     "log_loss": "log loss",
     "deviance": "mean deviance",

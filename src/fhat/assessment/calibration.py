@@ -1,0 +1,96 @@
+"""Whether probabilities mean what they say: of the rows given 0.2, a fifth should have the class."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from fhat.assessment.outcomes import Outcomes
+from fhat.core.arrays import ColumnLike, Floats, Ints
+from fhat.core.errors import DataError
+from fhat.core.estimator import check_number
+from fhat.display.classification import calibration_figure
+from fhat.display.figures import Figure
+from fhat.display.summary import Summary
+
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Calibration:
+    """The result of `calibration`."""
+
+    table: pd.DataFrame
+    """A row a bin: `n`, the mean `predicted` probability, and the `observed` share with its 95% interval."""
+    positive: Any
+    """The class whose probability is judged; None if that is each row's most probable one."""
+    error: float
+    """The mean distance between `predicted` and `observed`, over the rows."""
+    brier: float
+
+    def plot(self) -> Figure:
+        """Draw the observed shares against the predicted ones."""
+        return calibration_figure(self.table, self._event)
+
+    @property
+    def _event(self) -> str:
+        return "the most probable class" if self.positive is None else str(self.positive)
+
+    def summary(self) -> Summary:
+        facts = {"Probability of": self._event, "Calibration error": self.error, "Brier score": self.brier}
+        return Summary("Calibration", [facts, self.table])
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def calibration(
+    y: ColumnLike, probability: ColumnLike, *, positive: Any = None, bins: int = 10, sample_weight: ColumnLike = None
+) -> Calibration:
+    """Compare probabilities with how often the class occurs, in bins, with Wilson's (1927) intervals.
+
+    `probability` is that of the `positive` class, by default the second of two, or has a column for each class.
+    With more classes and no `positive`, each row's most probable class is judged.
+
+    >>> calibration([0, 0, 0, 1, 1, 1], [0.2, 0.2, 0.2, 0.2, 0.9, 0.9]).table["observed"].tolist()
+    [0.25, 1.0]
+    """
+    check_number("bins", bins, 1, whole=True)
+    outcomes = Outcomes.scored(y, probability, sample_weight)
+    scores, weights = outcomes.predicted, outcomes.weights
+    if scores.min() < -ROUNDING or scores.max() > 1 + ROUNDING:
+        raise DataError(f"Probabilities lie from 0 to 1, and these run from {scores.min():g} to {scores.max():g}.")
+    if positive is None and scores.ndim == 2 and scores.shape[1] > 2:
+        happened, chance = scores.argmax(axis=1) == outcomes.truth.codes, scores.max(axis=1)
+    else:
+        positive, happened, chance = outcomes.against_the_rest(positive)
+
+    members = _bins(chance, min(bins, len(chance)))
+    total = np.bincount(members, weights)
+    predicted, observed = (np.bincount(members, weights * values) / total for values in (chance, happened))
+    spread = ndtri(0.975) ** 2 * np.bincount(members, weights**2) / total**2  # z² over the effective count
+    centre, reach = observed + spread / 2, np.sqrt(spread * observed * (1 - observed) + spread**2 / 4)
+    low, high = np.clip([centre - reach, centre + reach] / (1 + spread), 0, 1)
+    columns = {"n": np.bincount(members), "predicted": predicted, "observed": observed}
+    table = pd.DataFrame(columns | {"conf_low": low, "conf_high": high}, pd.RangeIndex(1, len(total) + 1, name="bin"))
+    error, brier = (
+        np.average(abs(predicted - observed), weights=total),
+        np.average((chance - happened) ** 2, 0, weights),
+    )
+    return Calibration(table, positive, float(error), float(brier))
+
+
+def _bins(chance: Floats, bins: int) -> Ints:
+    """Cut evenly on the mean of a probability and its rank, keeping ties together.
+
+    Bins of equal width are nearly empty for a rare class, and those of equal count put all its likely rows in one.
+    """
+    values, at, counts = np.unique(chance.round(9), return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2) / len(chance)
+    place = (ranks + (values - values[0]) / (np.ptp(values) or 1)) / 2
+    return np.unique((place * bins).astype(int), return_inverse=True)[1][at]

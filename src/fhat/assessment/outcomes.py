@@ -1,0 +1,85 @@
+"""True classes beside what was predicted for them, checked and lined up."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Array, Bools, ColumnLike, Floats
+from fhat.core.errors import DataError, OptionError, count, listing, warn
+from fhat.design.factor import Factor, level_label
+from fhat.design.rows import Rows
+from fhat.design.table import as_values
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The rows that have both a class and a prediction. The levels of `truth` are sorted, as `classes_` is."""
+
+    truth: Factor
+    predicted: Array
+    weights: Floats
+
+    @classmethod
+    def of(cls, y: ColumnLike, predicted: Array, gaps: Bools, sample_weight: ColumnLike) -> "Outcomes":
+        truth = read_classes(y, "y")
+        weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        for name, column in (("predictions", predicted), ("weights", weights)):
+            if len(column) != len(truth):
+                raise DataError(f"y has {count(len(truth), 'value')}, and there are {len(column):,} {name}.")
+        if weights.ndim > 1 or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise DataError("sample_weight must be one column of finite numbers, zero or more.")
+        lost = gaps | (truth.codes < 0)
+        keep = ~lost & (weights > 0)
+        if not keep.any():
+            raise DataError("No row has both a class and a prediction.")
+        if lost.any():
+            warn(f"fhat dropped {count(int(lost.sum()), 'row')} of {len(lost):,} with no class or no prediction.")
+        return cls(truth[keep], predicted[keep], weights[keep])
+
+    @classmethod
+    def scored(cls, y: ColumnLike, score: ColumnLike, sample_weight: ColumnLike) -> "Outcomes":
+        """Line `y` up with a number for each row, or with a column of numbers for each class."""
+        try:
+            scores = np.asarray(score, dtype=float)
+        except (TypeError, ValueError):
+            raise DataError("The scores must be numbers, such as predict_proba gives, and not classes.") from None
+        if scores.ndim not in (1, 2):
+            raise DataError(f"The scores must be one column, or a column a class, and they have shape {scores.shape}.")
+        outcomes = cls.of(y, scores, np.isnan(scores if scores.ndim == 1 else scores.sum(axis=1)), sample_weight)
+        if scores.ndim == 2 and scores.shape[1] != len(outcomes.truth.levels):
+            raise DataError(
+                f"The scores have {count(scores.shape[1], 'column')}, and y has the classes "
+                f"{listing(outcomes.truth.labels)}: pass only the column of the positive class."
+            )
+        return outcomes
+
+    def against_the_rest(self, positive: Any) -> tuple[Any, Bools, Floats]:
+        """Return the positive class, which rows have it, and their scores for it."""
+        k = positive_position(positive, self.truth.labels)
+        if k is None:
+            raise DataError(f"y has the classes {listing(self.truth.labels)}, not two: name one with positive=.")
+        scores = self.predicted if self.predicted.ndim == 1 else self.predicted[:, k]
+        return self.truth.levels[k], self.truth.codes == k, scores
+
+
+def read_classes(column: ColumnLike, name: str) -> Factor:
+    """Read a column of classes as a factor with sorted levels."""
+    if np.ndim(column) != 1:
+        raise DataError(f"{name} must be one column of classes, and it has shape {np.shape(column)}.")
+    column = column if isinstance(column, pd.Series | pd.Categorical | list) else np.asarray(column)
+    factor = Factor.of(as_values(column, name, Rows(np.arange(len(column)), pd.RangeIndex(len(column))))).compact()
+    if factor.levels.dtype.kind == "f" and (factor.levels % 1).any():
+        raise DataError(f"{name} must hold classes, and it has fractions: compare probabilities with a threshold.")
+    classes, ranks = np.unique(factor.levels, return_inverse=True)
+    return Factor(factor.spread(ranks, -1).astype(np.int64), classes)
+
+
+def positive_position(positive: Any, labels: list[str]) -> int | None:
+    """Return the position of `positive`: by default the second of two classes, and None if there are not two."""
+    if positive is None:
+        return 1 if len(labels) == 2 else None
+    if level_label(positive) not in labels:
+        raise OptionError(f"positive={positive!r} is not a class: they are {listing(labels)}.")
+    return labels.index(level_label(positive))
