@@ -1,0 +1,271 @@
+"""Linear and quadratic discriminant analysis: normal classes, with one covariance or one each."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import ClassVar, cast
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
+from fhat.core.errors import DataError, count, listing, warn
+from fhat.core.records import Finding
+from fhat.design.design import Design
+from fhat.design.sample import Sample
+from fhat.display.classification import coordinates_figure
+from fhat.display.figures import Figure
+from fhat.display.summary import Block, Heading
+from fhat.models.base import Plots
+from fhat.models.classification.generative import Generative
+from fhat.models.tuned import Tuned, check_candidates, is_fixed
+from fhat.numerics.discriminant import NormalClasses, Singular, leave_one_out, normal_classes
+from fhat.numerics.moments import Moments, complements, moments_by_part
+from fhat.resample.folds import Splits
+from fhat.resample.losses import Loss
+from fhat.resample.shared import MAX_BYTES
+from fhat.resample.tuning import FoldError, Grid, PathPredictor, path_error
+
+SHRINKAGES = (0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0)
+
+
+class Discriminant(Tuned, Generative):
+    """Each class is normal. `shrinkage` moves a covariance that share of the way to the pooled variances.
+
+    It is chosen by cross-validation if it is None or a sequence.
+    """
+
+    shrinkage: float | Sequence[float] | None = 0.0
+
+    shrinkage_: float = field(init=False)
+    normals_: NormalClasses = field(init=False)
+
+    pooled: ClassVar[bool]
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_candidates("shrinkage", self.shrinkage, 0, 1)
+
+    def _fit(self, design: Design) -> None:
+        values = np.array(SHRINKAGES if self.shrinkage is None else self.shrinkage, dtype=float, ndmin=1)
+        if not is_fixed(self.shrinkage):
+            grid, splits = Grid(pd.Index(values, name="shrinkage"), complexity=-values), self._splits(design)
+            folds = _fold_moments(design, splits) if design.blueprint.is_fixed else [None] * len(splits)
+
+            def shared(k: int, loss: Loss) -> FoldError | None:
+                if (classes := folds[k]) is None:
+                    return None
+                return path_error(design.take(splits.tests[k]), grid, loss, self._path(classes, design, grid))
+
+            self._choose(design, grid, splits, shared)
+        self.shrinkage_ = float(values[self.chosen_])
+        self.normals_ = self._estimate(_class_moments(design), design, self.shrinkage_)
+        for finding in self.check():
+            warn(finding.message)
+
+    def _fit_path(self, design: Design, grid: Grid) -> PathPredictor:
+        return self._path(_class_moments(design), design, grid)
+
+    def _path(self, classes: list[Moments], design: Design, grid: Grid) -> PathPredictor:
+        return lambda rows: np.array([self._posteriors(classes, design, value, rows.x) for value in grid.index])
+
+    def _posteriors(
+        self, classes: list[Moments], design: Design, shrinkage: float, x: Floats, rows: Ints | None = None
+    ) -> Floats:
+        """Score rows from a fold's moments, with NaN if a covariance is singular."""
+        try:
+            return self._estimate(classes, design, shrinkage).posteriors(x, rows)
+        except DataError:
+            return np.full((len(x) if rows is None else len(rows), len(classes)), np.nan)
+
+    def _estimate(self, classes: list[Moments], design: Design, shrinkage: float) -> NormalClasses:
+        priors = self._priors(np.array([part.weight for part in classes]), design.sample.classes)
+        try:
+            return normal_classes(classes, priors, shrinkage, pooled=self.pooled)
+        except Singular as singular:
+            raise DataError(_explain(singular, classes, design)) from None
+
+    def _predict(self, design: Design) -> Floats:
+        return self.normals_.posteriors(design.x)
+
+    def shortcut(self, sample: Sample, splits: Splits) -> Floats | None:
+        if not is_fixed(self.shrinkage):
+            return None
+        design, shrinkage = Design.learn(sample, self._encoding), cast(float, self.shrinkage)
+        # Without shrinkage the posteriors depend on the columns' span alone.
+        if not (design.blueprint.is_fixed or (design.blueprint.has_fixed_span and not shrinkage)):
+            return None
+        if splits.is_leave_one_out and design.weights is None and not shrinkage:
+            fit = self._estimate(_class_moments(design), design, 0.0)
+            scores = leave_one_out(fit, design.x, design.y, fixed_priors=self.priors is not None)[splits.held_out]
+            scores[~splits.keep_all(design.categories())] = np.nan
+            return scores
+
+        def score(fold: tuple[list[Moments] | None, Ints]) -> Floats:
+            classes, test = fold
+            if classes is None:
+                return np.full((len(test), len(cast(Array, sample.classes))), np.nan)
+            return self._posteriors(classes, design, shrinkage, design.x, test)
+
+        return np.concatenate(parallel.each(score, zip(_fold_moments(design, splits), splits.tests, strict=True)))
+
+    def discriminant_scores(self, X: TableLike) -> Floats:
+        """Return δ for each row and class: the log of prior times density, less a term that the classes share."""
+        design = self._new_design(X)
+        return design.rows.realign(self.normals_.discriminants(design.x).T)
+
+    @property
+    def priors_(self) -> pd.Series:
+        return pd.Series(self.normals_.priors, self._class_index, name="prior")
+
+    @property
+    def means_(self) -> pd.DataFrame:
+        """Each class's mean of each column."""
+        return pd.DataFrame(self.normals_.means, self._class_index, self.blueprint_.names)
+
+    @property
+    def _covariances(self) -> list[pd.DataFrame]:
+        names = np.array(self.blueprint_.names)[self.normals_.kept]
+        return [pd.DataFrame(root.T @ root, names, names) for root in np.linalg.inv(self.normals_.whiteners)]
+
+    def check(self) -> list[Finding]:
+        if self.normals_.kept.all():
+            return []
+        names = listing(np.array(self.blueprint_.names)[~self.normals_.kept])
+        return [Finding("aliased", f"fhat left out {names}: constant, or a combination of the earlier columns.")]
+
+    def _describe(self) -> list[Block]:
+        blocks: list[Block] = [{"Shrinkage": self.shrinkage_}] if self.shrinkage_ else []
+        classes = pd.DataFrame({"rows": self.normals_.counts, "prior": self.priors_})
+        return [*blocks, *self._describe_tuning(), classes, Heading("Means"), self.means_.T]
+
+
+class LDA(Discriminant):
+    """Linear discriminant analysis (Fisher 1936): normal classes that share a covariance, with divisor n − K.
+
+    >>> import fhat as fh
+    >>> default = fh.datasets.load("Default")
+    >>> lda = fh.LDA("default ~ balance + student").fit(default)
+    >>> fh.confusion(default["default"], lda.predict(default)).table.to_numpy().tolist()
+    [[9644, 23], [252, 81]]
+    """
+
+    title: ClassVar[str] = "Linear discriminant analysis"
+    pooled: ClassVar[bool] = True
+
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        return self._covariances[0]
+
+    @property
+    def coef_(self) -> Floats:
+        """The slopes of the log odds of two classes or, with more, a row for each class's δ."""
+        return self._contrast(self.normals_.linear[0])
+
+    @property
+    def intercept_(self) -> Floats:
+        coef, constants = self.normals_.linear
+        return self._contrast(constants - coef @ self.normals_.centre)
+
+    def _contrast(self, values: Floats) -> Floats:
+        if len(values) > 2:
+            return values
+        positive = self._positive(self.classes_)
+        return cast(Floats, values[positive] - values[1 - positive])
+
+    @property
+    def scalings_(self) -> pd.DataFrame:
+        """The coefficients of the discriminant coordinates, which have variance 1 within the classes."""
+        directions = self.normals_.fisher()[0]
+        return pd.DataFrame(directions, self.blueprint_.names, [f"LD{k + 1}" for k in range(directions.shape[1])])
+
+    @property
+    def separation_(self) -> pd.Series:
+        """Each coordinate's share of the variance between the classes."""
+        return pd.Series(self.normals_.fisher()[1], self.scalings_.columns, name="separation")
+
+    def coordinates(self, X: TableLike) -> pd.DataFrame:
+        """Return the rows' discriminant coordinates: the views, at most K − 1, that best part the classes."""
+        design = self._new_design(X)
+        return pd.DataFrame(design.rows.realign(self._coordinates(design)), design.rows.index, self.scalings_.columns)
+
+    def _coordinates(self, design: Design) -> Floats:
+        return (design.x - self.normals_.centre) @ self.normals_.fisher()[0]
+
+    def _adopt(self, design: Design) -> None:
+        super()._adopt(design)
+        if not design.rows.resampled:
+            self._design = design  # For the plot of the coordinates.
+
+    def _describe(self) -> list[Block]:
+        shares = {"Share of the separation": tuple(self.separation_)}
+        blocks: list[Block] = [Heading("Discriminant coordinates"), self.scalings_]
+        return super()._describe() + blocks + [shares] * (len(self.separation_) > 1)
+
+    def _plots(self) -> Plots:
+        coordinates: Plots = {"coordinates": self._plot_coordinates} if self.normals_.kept.any() else {}
+        return super()._plots() | coordinates
+
+    def _plot_coordinates(self, X: TableLike = None, y: ColumnLike = None) -> Figure:
+        design = self._labelled_design(X, y)
+        return coordinates_figure(self._coordinates(design), design.y, list(cast(Array, design.sample.classes)))
+
+
+class QDA(Discriminant):
+    """Quadratic discriminant analysis: normal classes, each with its own covariance, with divisor n_k − 1.
+
+    >>> import fhat as fh
+    >>> qda = fh.QDA("Direction ~ Lag1 + Lag2").fit(fh.datasets.load("Smarket").query("Year < 2005"))
+    >>> round(qda.score(fh.datasets.load("Smarket").query("Year == 2005")), 3)
+    0.599
+    """
+
+    title: ClassVar[str] = "Quadratic discriminant analysis"
+    pooled: ClassVar[bool] = False
+
+    @property
+    def covariances_(self) -> dict[object, pd.DataFrame]:
+        """Each class's covariance."""
+        return dict(zip(self.classes_.tolist(), self._covariances, strict=True))
+
+
+def _class_moments(design: Design, parts: Sequence[Ints] | None = None) -> list[Moments]:
+    """Return the moments of each class, within one part of the rows (default all) after another."""
+    classes, members = range(len(cast(Array, design.sample.classes))), []
+    for part in [np.arange(len(design))] if parts is None else parts:
+        y = design.y[part]
+        members += [part.compress(y == k) for k in classes]
+    return moments_by_part(design.x, None, design.weights, members)
+
+
+def _fold_moments(design: Design, splits: Splits) -> list[list[Moments] | None]:
+    """Return each class's moments over each split's training rows, or None where the split must be refitted."""
+    width, k = len(cast(Array, design.sample.classes)), len(splits) // splits.repeats
+    size = 8 * 4 * width * len(splits) * design.x.shape[1] ** 2
+    if not splits.is_partition or size > max(MAX_BYTES, design.x.nbytes):
+        return [None] * len(splits)
+    folds: list[list[Moments]] = []
+    for start in range(0, len(splits), k):
+        tests = _class_moments(design, list(splits.tests[start : start + k]))
+        folds += map(list, zip(*(complements(tests[c::width]) for c in range(width)), strict=True))
+    whole = splits.keep_all(design.blueprint.level_codes(design.sample.table))
+    return [
+        fold if usable and all(part.n for part in fold) else None for fold, usable in zip(folds, whole, strict=True)
+    ]
+
+
+def _explain(singular: Singular, classes: list[Moments], design: Design) -> str:
+    """Say which covariance is singular, why, and what to do."""
+    k, width = singular.k, design.x.shape[1]
+    names = listing(np.array(design.blueprint.names)[singular.columns])
+    rows = sum(part.n for part in classes) if k is None else classes[k].n
+    where = "each class" if k is None else f"class {str(cast(Array, design.sample.classes)[k])!r}"
+    verb = "is" if len(singular.columns) == 1 else "are"
+    cause = f"{names} {verb} {'constant' if singular.constant else 'determined by the other columns'} within {where}"
+    if rows - (len(classes) if k is None else 1) < width:
+        cause += f", with only {count(rows, 'row')} for {count(width, 'column')}"
+    simpler = "" if k is None else ", use LDA"
+    return (
+        f"The covariance is singular, as {cause}: leave columns out{simpler}, or pass shrinkage=0.1 "
+        "(or None, to choose it by cross-validation)."
+    )

@@ -1,0 +1,78 @@
+"""Classification by least squares on the classes' indicators."""
+
+from dataclasses import field
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel
+from fhat.core.arrays import Bools, Floats, TableLike
+from fhat.core.errors import listing, warn
+from fhat.core.records import Finding
+from fhat.design.design import Design
+from fhat.display.summary import Block, Heading
+from fhat.models.linear.coefficients import INTERCEPT
+from fhat.models.supervised import Classifying
+from fhat.numerics.least_squares import least_squares
+
+
+class IndicatorRegression(Classifying):
+    """Regresses each class's 0/1 indicator on x, and predicts the largest (Hastie et al. 2009, section 4.2).
+
+    The scores sum to 1 but are not probabilities. With three or more classes, one can be masked by the others.
+
+    >>> import fhat as fh
+    >>> model = fh.IndicatorRegression("default ~ balance").fit(fh.datasets.load("Default"))
+    >>> model.class_scores({"balance": 0}).round(3).tolist()
+    [[1.075, -0.075]]
+    """
+
+    coef_: Floats = field(init=False)
+    """A row for each class."""
+    intercept_: Floats = field(init=False)
+    kept_: Bools = field(init=False)
+    masked_: Bools = field(init=False)
+    """Which classes are predicted for no training row."""
+
+    title: ClassVar[str] = "Linear regression of class indicators"
+
+    @property
+    def has_probabilities(self) -> bool:
+        return False
+
+    def _fit(self, design: Design) -> None:
+        fits = parallel.each(
+            lambda k: least_squares(design.x, (design.y == k) * 1.0, design.weights, intercept=design.intercept),
+            range(len(self.classes_)),
+        )
+        self.coef_, self.intercept_ = np.array([fit.coef for fit in fits]), np.array([fit.intercept for fit in fits])
+        self.kept_ = fits[0].kept
+        self.masked_ = np.bincount(self._predict(design).argmax(axis=1), minlength=len(fits)) == 0
+        for finding in self.check():
+            if finding.kind == "aliased":
+                warn(finding.message)
+
+    def _predict(self, design: Design) -> Floats:
+        return design.x @ self.coef_.T + self.intercept_
+
+    def class_scores(self, X: TableLike) -> Floats:
+        """Return each row's fitted indicator of each of `classes_`."""
+        design, scores = self._predict_new(X)
+        return design.rows.realign(scores)
+
+    def check(self) -> list[Finding]:
+        findings = []
+        if not self.kept_.all():
+            names = listing(np.array(self.blueprint_.names)[~self.kept_])
+            message = f"fhat left out {names}: constant, or a combination of the earlier columns."
+            findings.append(Finding("aliased", message))
+        if self.masked_.any():
+            message = f"No training row is predicted to be {listing(self.classes_[self.masked_], last='or')}"
+            findings.append(Finding("masking", f"{message}: use LDA or Logistic, which give probabilities."))
+        return findings
+
+    def _describe(self) -> list[Block]:
+        values = np.vstack([self.intercept_, self.coef_.T])
+        table = pd.DataFrame(values, [INTERCEPT, *self.blueprint_.names], self.classes_)
+        return [Heading("Coefficients of each class"), table.iloc[1 - self.blueprint_.formula.intercept :]]

@@ -1,0 +1,163 @@
+"""Naive Bayes: within a class, the predictors are taken to be independent."""
+
+from dataclasses import field
+from typing import ClassVar, cast
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, Floats, Ints, blocks
+from fhat.core.errors import listing
+from fhat.core.estimator import check_number
+from fhat.core.records import Finding
+from fhat.design.blueprint import Blueprint, Encoding
+from fhat.design.design import Design
+from fhat.design.sample import Sample
+from fhat.display.classification import densities_figure
+from fhat.display.figures import Figure
+from fhat.display.summary import Block, Heading
+from fhat.models.base import Plots
+from fhat.models.classification.generative import Generative
+from fhat.numerics.discriminant import normalise
+from fhat.numerics.naive_bayes import ClassTallies, complements
+from fhat.resample.folds import Splits
+from fhat.resample.shared import MAX_BYTES
+
+MAX_PANELS = 9
+
+
+class NaiveBayes(Generative):
+    """Naive Bayes (Hand and Yu 2001): in each class a number is normal, and a factor has its levels' frequencies.
+
+    `laplace` is added to the count of every class and level. With `missing="route"`, a gap is left out of its row.
+
+    >>> import fhat as fh
+    >>> bayes = fh.NaiveBayes("default ~ balance + student").fit(fh.datasets.load("Default"))
+    >>> bayes.frequencies_["student"]["Yes"].round(3).tolist()
+    [0.619, 0.381]
+    """
+
+    laplace: float = 0.0
+
+    tallies_: ClassTallies = field(init=False)
+
+    title: ClassVar[str] = "Naive Bayes"
+
+    @property
+    def _encoding(self) -> Encoding:
+        return Encoding("codes", missing=self.missing)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_number("laplace", self.laplace, 0)
+
+    def _fit(self, design: Design) -> None:
+        self.tallies_ = _tally(design, _levels(design.blueprint), slice(None))
+
+    def _predict(self, design: Design) -> Floats:
+        levels = _levels(self.blueprint_)
+        parts = blocks(len(design), 4096)
+        return np.concatenate(
+            parallel.each(lambda rows: self._posteriors(self.tallies_, design.x[rows], levels, self.classes_), parts)
+        )
+
+    def _posteriors(self, tallies: ClassTallies, x: Floats, levels: Ints, classes: Array | None) -> Floats:
+        log_priors = np.log(self._priors(tallies.totals, classes))
+        return normalise(tallies.log_densities(x, levels, self.laplace) + log_priors[:, None])
+
+    def shortcut(self, sample: Sample, splits: Splits) -> Floats | None:
+        if not splits.is_partition or (self.missing == "route" and sample.table.gaps()):
+            return None
+        design, k = Design.learn(sample, self._encoding), len(splits) // splits.repeats
+        levels, classes = _levels(design.blueprint), cast(Array, sample.classes)
+        size = 8 * 4 * len(splits) * len(classes) * np.maximum(levels, 4).sum()
+        if not design.blueprint.is_fixed or size > max(MAX_BYTES, design.x.nbytes):
+            return None
+        tests = parallel.each(lambda rows: _tally(design, levels, rows), splits.tests)
+        trains = [train for start in range(0, len(splits), k) for train in complements(tests[start : start + k])]
+        whole = splits.keep_all(design.categories())
+
+        def score(k: int) -> Floats:
+            if not whole[k]:
+                return np.full((splits.sizes[k], len(classes)), np.nan)
+            return self._posteriors(trains[k], design.x[splits.tests[k]], levels, classes)
+
+        return np.concatenate(parallel.each(score, range(len(splits))))
+
+    @property
+    def priors_(self) -> pd.Series:
+        return pd.Series(self._priors(self.tallies_.totals, self.classes_), self._class_index, name="prior")
+
+    @property
+    def means_(self) -> pd.DataFrame:
+        """Each class's mean of each number."""
+        return self._by_number(self.tallies_.normals()[0])
+
+    @property
+    def sds_(self) -> pd.DataFrame:
+        """Each class's standard deviation of each number, with divisor n_k − 1."""
+        return self._by_number(np.sqrt(self.tallies_.normals()[1]))
+
+    @property
+    def frequencies_(self) -> dict[str, pd.DataFrame]:
+        """For each factor, each level's (row's) share of each class (column)."""
+        terms = zip(self.blueprint_.term_names, self.blueprint_.parts, strict=True)
+        factors = {name: part.levels.labels for name, (part,) in terms if part.levels}
+        return {
+            name: pd.DataFrame(shares.T, pd.Index(labels, name=name), self._class_index)
+            for (name, labels), shares in zip(factors.items(), self.tallies_.frequencies(self.laplace), strict=True)
+        }
+
+    def _by_number(self, values: Array) -> pd.DataFrame:
+        return pd.DataFrame(values, self._class_index, np.array(self.blueprint_.names)[_levels(self.blueprint_) == 0])
+
+    def check(self) -> list[Finding]:
+        findings = []
+        flat = self._by_number(self.tallies_.normals()[2])
+        if flat.any(axis=None):
+            columns, classes = listing(flat.columns[flat.any()]), listing(flat.index[flat.any(axis=1)])
+            message = (
+                f"There is no spread in {columns} within {classes}, "
+                "so a small variance stands in: if these are codes, put them in factor()."
+            )
+            findings.append(Finding("no_spread", message))
+        if names := [name for name, shares in self.frequencies_.items() if (shares == 0).any(axis=None)]:
+            message = f"A class lacks some level of {listing(names)}, which then rules it out: pass laplace=1."
+            findings.append(Finding("empty_cell", message))
+        return findings
+
+    def _describe(self) -> list[Block]:
+        blocks: list[Block] = [self.priors_.to_frame()]
+        if self.means_.size:
+            blocks += [Heading("Means"), self.means_.T, Heading("Standard deviations"), self.sds_.T]
+        if frequencies := self.frequencies_:
+            blocks += [Heading("Share of each class"), pd.concat(frequencies).rename_axis([None, None])]
+        return blocks
+
+    def _plots(self) -> Plots:
+        varies = self.sds_.any(axis=None) or self.tallies_.tables
+        return super()._plots() | ({"densities": self._plot_densities} if varies else {})
+
+    def _plot_densities(self) -> Figure:
+        """Draw the predictors whose distributions differ most between the classes."""
+        panels, means, sds = self.frequencies_, self.means_, self.sds_
+        for name in sds.columns[sds.any()]:
+            mean, sd = means[name].to_numpy(), sds[name].to_numpy()
+            at = np.linspace((mean - 3.5 * sd).min(), (mean + 3.5 * sd).max(), 300)
+            density = np.exp(-(((at[:, None] - mean) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
+            panels[name] = pd.DataFrame(density, at, self._class_index)
+        overlap = {name: (table / table.sum()).min(axis=1).sum() for name, table in panels.items()}
+        return densities_figure({name: panels[name] for name in sorted(panels, key=overlap.__getitem__)[:MAX_PANELS]})
+
+
+def _levels(blueprint: Blueprint) -> Ints:
+    """Return the number of levels of each of the design's columns, with 0 for numbers."""
+    sizes = [len(part.levels.labels) if part.levels else 0 for (part,) in blueprint.parts for _ in part.suffixes]
+    return np.array(sizes, dtype=np.int64)
+
+
+def _tally(design: Design, levels: Ints, rows: Ints | slice) -> ClassTallies:
+    y = design.y[rows]
+    weights = np.ones(len(y)) if design.weights is None else design.weights[rows]
+    return ClassTallies.of(design.x[rows], levels, y, len(cast(Array, design.sample.classes)), weights)
