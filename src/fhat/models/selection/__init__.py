@@ -1,3 +1,6 @@
 """Subset selection, and regression on components."""
 
-__all__: list[str] = []
+from fhat.models.selection.components import PCR, PLS
+from fhat.models.selection.subsets import BestSubset, Stepwise
+
+__all__ = ["PCR", "PLS", "BestSubset", "Stepwise"]

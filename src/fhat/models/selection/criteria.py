@@ -1,0 +1,62 @@
+"""Criteria that correct a training error for the size of the model."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Floats
+from fhat.design.design import Design
+from fhat.numerics.families import Family
+from fhat.numerics.subset_fits import Subset
+from fhat.numerics.subsets import Path
+
+Criterion: TypeAlias = Literal["cv", "cp", "aic", "bic", "adj_r2"]
+
+LABELS = {
+    "cv": "cross-validation",
+    "cp": "Cp",
+    "aic": "AIC",
+    "bic": "BIC",
+    "adj_r2": "adjusted R²",
+    "rss": "RSS",
+    "deviance": "deviance",
+}
+
+
+def criteria_table(path: Path, full: Subset | None, design: Design, family: Family, y: Floats) -> pd.DataFrame:
+    """Return each size's fit and criteria. AIC and BIC are R's; `cp` and `bic_rss` take σ̂² from the `full` model.
+
+    With as many coefficients as rows, every criterion would reward a fit to the noise, and all are NaN.
+    """
+    n, size = len(design), np.array(list(path))
+    deviance = np.array([model.deviance for model in path.values()])
+    weights = np.ones(n) if design.weights is None else design.weights
+    null, saturated = deviance[0], family.saturated(y, weights)
+    parameters = size + design.intercept + family.estimates_dispersion
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gaussian = family.name == "gaussian"
+        misfit = (n * (np.log(deviance / n) + 1) if gaussian else deviance) - 2 * saturated
+        fit = {"rss": deviance, "r2": 1 - deviance / null} if gaussian else {"deviance": deviance}
+        criteria = {"aic": misfit + 2 * parameters, "bic": misfit + np.log(n) * parameters}
+        if gaussian:
+            df = n - design.intercept
+            variance = full.deviance / (df - full.size) if full else np.nan
+            criteria = {"adj_r2": 1 - deviance / null * df / (df - size)} | criteria
+            criteria["cp"] = (deviance + 2 * size * variance) / n
+            criteria["bic_rss"] = (deviance + np.log(n) * size * variance) / n
+    table = pd.DataFrame(fit | criteria, pd.Index(size, name="size"))
+    if design.x.shape[1] + design.intercept >= n:
+        table[list(criteria)] = np.nan
+    return table
+
+
+def choices(table: pd.DataFrame) -> dict[str, int]:
+    """Return the size that each of the table's criteria chooses: the smallest, in a tie."""
+    if table["aic"].isna().all():
+        return {}
+    return {
+        name: int(table.index[np.argmin(np.nan_to_num(table[name] * (-1 if name == "adj_r2" else 1), nan=np.inf))])
+        for name in ("cp", "aic", "bic", "adj_r2")
+        if name in table
+    }

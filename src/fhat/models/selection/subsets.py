@@ -1,0 +1,318 @@
+"""Subset selection: a search gives one model of each size, and a criterion chooses among them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import field, replace
+from itertools import combinations
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.errors import DataError, OptionError, count, listing, warn
+from fhat.core.estimator import check_number
+from fhat.core.records import Finding
+from fhat.design.blueprint import Blueprint
+from fhat.design.design import Design
+from fhat.design.sample import Task
+from fhat.display.figures import Figure
+from fhat.display.selection import criteria_figure, membership_figure
+from fhat.display.summary import Block, Heading
+from fhat.models.base import Plots
+from fhat.models.selection.criteria import LABELS, Criterion, choices, criteria_table
+from fhat.models.selection.linear_path import FoldMoments, LinearPath
+from fhat.models.supervised import Classifying
+from fhat.models.tuned import check_candidates, is_fixed
+from fhat.numerics.condensed import Condensed
+from fhat.numerics.families import family_named, poisson_deviance
+from fhat.numerics.irls import irls
+from fhat.numerics.subset_fits import Fits, LikelihoodFits, LinearFits, Subset
+from fhat.numerics.subsets import Hierarchy, Path, backward, count_subsets, exhaustive, forward
+
+# Bounds prune well only while the model with every term leaves much unexplained. Otherwise each subset may be visited.
+MAX_TERMS = {"gaussian": 50, "binomial": 20, "poisson": 20}
+MAX_SUBSETS = {"gaussian": 2e8, "binomial": 5e4, "poisson": 5e4}
+
+
+class Selection(LinearPath, Classifying):
+    """An unpenalised fit on some of the terms. A factor enters whole, and an interaction only with its main effects.
+
+    `size` counts coefficients but the intercept. A number fixes it (or the largest size below it that the terms can
+    make), and else `criterion` chooses it, up to `max_size`. "cv" repeats the whole search in every fold.
+    """
+
+    size: int | Sequence[int] | None = None
+    max_size: int | None = None
+    criterion: Criterion = "cv"
+    family: Literal["gaussian", "binomial", "poisson"] = "gaussian"
+
+    size_: int = field(init=False)
+    members_: pd.DataFrame = field(init=False)
+    """For each size, whether each term that ever enters is in the model."""
+    criteria_: pd.DataFrame = field(init=False)
+    diverging_: tuple[str, ...] = field(init=False)
+
+    takes_offset: ClassVar[bool] = True
+
+    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
+        raise NotImplementedError
+
+    def _require_feasible(self, design: Design, most: int) -> None:
+        """Refuse a search that cannot be made."""
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.family == "binomial" else "regression"
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_candidates("size", self.size, 0, whole=True)
+        if self.max_size is not None:
+            check_number("max_size", self.max_size, 0, whole=True)
+            if self.size is not None and np.max(self.size) > self.max_size:
+                raise OptionError(f"size={self.size!r} goes past max_size={self.max_size}: leave one of them out.")
+        if self.family != "gaussian" and self.criterion in ("cp", "adj_r2"):
+            raise OptionError(f'criterion="{self.criterion}" is for least squares: use "cv", "aic" or "bic".')
+
+    def _fit(self, design: Design) -> None:
+        most = self._check_design(design)
+        splits = self._splits(design) if self.criterion == "cv" and not is_fixed(self.size) else None
+        folds: FoldMoments = self._share(design, splits) if splits and self.family == "gaussian" else ()
+        fits = self._fits(design, self._condense(design, folds, splits) if folds else None)
+        hierarchy = _hierarchy(design.blueprint)
+        path = dict(sorted(self._search(fits, hierarchy, most).items()))
+
+        has_variance = self.family == "gaussian" and design.x.shape[1] + design.intercept < len(design)
+        full = fits.fit(hierarchy.everything) if has_variance else None
+        self.criteria_ = criteria_table(path, full, design, family_named(self.family), self._response_of(design))
+        members = np.zeros((len(path), len(hierarchy.parents)), bool)
+        for row, model in zip(members, path.values(), strict=True):
+            row[list(model.terms)] = True
+        self.members_ = pd.DataFrame(members, self.criteria_.index, design.blueprint.term_names).loc[:, members.any(0)]
+
+        sizes = pd.Index(list(path) if self.size is None else np.array(self.size, ndmin=1), name="size")
+        if splits:
+            size = self._choose_count(design, sizes, splits, folds)
+        else:
+            reachable = sorted({_at_most(path, size).size for size in sizes})
+            size = reachable[0] if len(reachable) == 1 else choices(self.criteria_.loc[reachable])[self.criterion]
+        self._keep_model(_at_most(path, size), design, fits)
+
+    def _check_design(self, design: Design) -> int:
+        """Refuse what cannot be done, before any work; return the largest size to search."""
+        n, p = design.x.shape
+        if self.family == "poisson" and (design.y.min() < 0 or not design.y.any()):
+            where = f"negative in {design.rows.name(design.y < 0)}" if design.y.any() else "always zero"
+            raise DataError(f'{self._response!r} is {where}, and family="poisson" needs counts.')
+        if self.criterion != "cv" and not is_fixed(self.size) and p + design.intercept >= n:
+            raise DataError(
+                f"{count(n, 'row')} leave nothing to estimate the noise from after {p + design.intercept:,} "
+                f'coefficients, and {LABELS[self.criterion]} would reward a fit to it: use criterion="cv".'
+            )
+        asked = self.max_size if self.size is None else int(np.max(self.size))
+        if self.size is not None and np.max(self.size) > min(p, n - design.intercept) and not design.rows.resampled:
+            raise DataError(
+                f"{count(n, 'row')} and {count(p, 'column')} allow a size of at most {min(p, n - design.intercept):,}, "
+                f"and size asks for {asked:,}."
+            )
+        most = max(0, min(p, n - design.intercept - (self.size is None), p if asked is None else asked))
+        self._require_feasible(design, most)
+        return most
+
+    def _response_of(self, design: Design) -> Floats:
+        if self.family == "binomial":
+            return self._binary_response(design, 'use Lasso(family="multinomial") to select among more')
+        return design.y
+
+    def _fits(self, design: Design, problem: Condensed | None) -> Fits:
+        widths = _widths(design.blueprint)
+        if self.family == "gaussian":
+            return LinearFits(problem or self._condense(design), widths)
+        y, family = self._response_of(design), family_named(self.family)
+        return LikelihoodFits(design.x, y, design.weights, design.offset, family, widths, intercept=design.intercept)
+
+    def _coefficients(self, design: Design, problem: Condensed | None, counts: Array) -> Floats:
+        path = self._search(self._fits(design, problem), _hierarchy(design.blueprint), int(counts.max()))
+        return np.array([_at_most(path, size).coef for size in counts])
+
+    def _keep_model(self, model: Subset, design: Design, fits: Fits) -> None:
+        self.size_, self.diverging_ = model.size, ()
+        self._keep(model.coef, design, (fits if isinstance(fits, LinearFits) else fits.linear).problem)
+        if isinstance(fits, LikelihoodFits) and len(used := np.flatnonzero(self.coef_)):
+            x = design.x[:, used]
+            final = irls(x, fits.y, fits.family, design.weights, design.offset, intercept=design.intercept)
+            self.diverging_ = tuple(design.blueprint.names[j] for j in used[final.diverging[1:]])
+        for finding in self.check():
+            warn(finding.message)
+
+    def _mean(self, eta: Floats, classes: Array | None) -> Floats:
+        with np.errstate(over="ignore"):
+            mean = family_named(self.family).mean(eta)
+        return mean if classes is None else self._both_classes(mean, classes)
+
+    @property
+    def _loss_name(self) -> str:
+        return "deviance" if self.family == "poisson" and not self.loss else super()._loss_name
+
+    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
+        return poisson_deviance(y, predicted) if self.family == "poisson" else super()._deviance(y, predicted)
+
+    @property
+    def terms_(self) -> list[str]:
+        """The chosen terms, in the formula's order."""
+        return list(self.members_.columns[self.members_.loc[self.size_].to_numpy(bool)])
+
+    @property
+    def formula_(self) -> str:
+        """The chosen model's formula, to fit to other rows for valid tests. Indicators of gaps are not part of it."""
+        formula, chosen = self.blueprint_.formula, set(self.terms_)
+        terms = (term for term, name in zip(formula.terms, formula.term_names, strict=True) if name in chosen)
+        return str(replace(formula, terms=tuple(terms)))
+
+    @property
+    def path_(self) -> pd.DataFrame:
+        """For each size, the model's `terms`, its fit to the training rows, and the criteria."""
+        names = self.members_.columns.to_numpy()
+        terms = pd.Series([tuple(names[row]) for row in self.members_.to_numpy(bool)], self.criteria_.index)
+        return pd.concat([terms.rename("terms"), self.criteria_], axis=1)
+
+    def fit_stats(self) -> pd.Series:
+        """Return the number of rows, and the chosen model's row of `path_`. The search flatters all of it."""
+        return pd.Series({"n": self.n_rows_, **self.criteria_.loc[self.size_]}, dtype=float)
+
+    def check(self) -> list[Finding]:
+        if not self.diverging_:
+            return []
+        message = (
+            f"The chosen model fits some rows perfectly, so {listing(self.diverging_)} cannot be estimated, and "
+            "its predictions are too sure: choose a smaller size, or use Lasso."
+        )
+        return [Finding("separation", message)]
+
+    def _estimates(self) -> pd.DataFrame:
+        blueprint, chosen = self.blueprint_, set(self.terms_)
+        inside = np.repeat([name in chosen for name in blueprint.term_names], _widths(blueprint))
+        return super()._estimates()[np.append([True] * blueprint.formula.intercept, inside).astype(bool)]
+
+    def _choices(self) -> dict[str, int]:
+        crossed = {} if self.tuning_ is None else {"cv": self.size_}
+        return crossed | choices(self.criteria_)
+
+    def _describe(self) -> list[Block]:
+        facts: dict[str, Any] = {"Family": self.family}
+        if self.family == "binomial":
+            modelled = self.classes_[self._positive(self.classes_)]
+            facts["Family"] = f"binomial: log odds that {self._response} is {modelled}"
+        reason = "as asked" if is_fixed(self.size) else f"by {LABELS[self.criterion]}"
+        facts["Size"] = f"{self.size_:,} of {count(len(self.coef_), 'coefficient')}, {reason}"
+        if not is_fixed(self.size):
+            facts["Size by criterion"] = ", ".join(f"{LABELS[name]} {size}" for name, size in self._choices().items())
+        return [
+            facts,
+            *self._describe_tuning(),
+            Heading("Coefficients"),
+            self._estimates(),
+            "per_sd is the effect of one standard deviation. There are no standard errors or p-values: these terms "
+            "were chosen for fitting these rows well, so the usual ones would overstate the evidence. For valid "
+            "tests, fit formula_ to rows that took no part in the choice.",
+        ]
+
+    def _plots(self) -> Plots:
+        return {"criteria": self._plot_criteria, "terms": self._plot_terms} | super()._plots()
+
+    def _plot_criteria(self) -> Figure:
+        picks = self._choices()
+        curves = {name: self.criteria_[name] for name in picks if name != "cv"}
+        if self.tuning_ is not None:
+            curves = {"cv": self.tuning_["error"].sort_index()} | curves
+        if not curves:
+            curves = {self.criteria_.columns[0]: self.criteria_.iloc[:, 0]}
+        return criteria_figure([(LABELS[name], curve, picks.get(name)) for name, curve in curves.items()])
+
+    def _plot_terms(self) -> Figure:
+        return membership_figure(self.members_, self.size_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family == "poisson"
+        if self.family == "binomial":
+            tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _at_most(path: Path, size: int) -> Subset:
+    return path.get(size) or path[max(found for found in path if found <= size)]
+
+
+def _widths(blueprint: Blueprint) -> Ints:
+    return np.array([span.stop - span.start for span in blueprint.spans], np.int64)
+
+
+def _hierarchy(blueprint: Blueprint) -> Hierarchy:
+    position = {frozenset(term): k for k, term in enumerate(blueprint.terms)}
+    parts = ((frozenset(part) for k in range(1, len(term)) for part in combinations(term, k)) for term in position)
+    return Hierarchy([frozenset(position[part] for part in inner if part in position) for inner in parts])
+
+
+class BestSubset(Selection):
+    """The best model of every size, exactly, by branch and bound (Furnival and Wilson 1974).
+
+    Best is the least RSS, or for `family="binomial"` or `"poisson"` the least deviance. `criterion` chooses the size.
+    A search that might not finish is refused: see `max_size`, or `Stepwise`.
+
+    >>> import fhat as fh
+    >>> fh.BestSubset("Salary ~ .", criterion="bic").fit(fh.datasets.load("Hitters").dropna()).terms_
+    ['AtBat', 'Hits', 'Walks', 'CRBI', 'Division', 'PutOuts']
+    """
+
+    title: ClassVar[str] = "Best subset selection"
+
+    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
+        return exhaustive(fits, hierarchy, most)
+
+    def _require_feasible(self, design: Design, most: int) -> None:
+        widths, (n, p), limit = _widths(design.blueprint), design.x.shape, MAX_SUBSETS[self.family]
+        if (len(widths) <= MAX_TERMS[self.family] and n >= 1.5 * p) or (
+            subsets := count_subsets(widths, most)
+        ) <= limit:
+            return
+        feasible = next(size for size in range(most + 1) if count_subsets(widths, size + 1) > limit)
+        many = f"about 10^{math.log10(subsets):.0f}" if math.isfinite(subsets) else "countless"
+        raise DataError(
+            f"{count(len(widths), 'term')} make {many} subsets, too many to search exactly on {count(n, 'row')}: "
+            f"pass max_size={feasible} or less, or use Stepwise."
+        )
+
+
+class Stepwise(Selection):
+    """A model of every size, by adding or dropping the best term at each step (Efroymson 1960).
+
+    `direction="forward"` also works with more columns than rows. `"both"` goes forward, and drops a term whenever
+    that beats the best model so far of the smaller size. Terms are compared by their effect on the deviance for
+    each coefficient.
+
+    >>> import fhat as fh
+    >>> fh.Stepwise("Salary ~ .", size=3).fit(fh.datasets.load("Hitters").dropna()).formula_
+    'Salary ~ Hits + CRBI + PutOuts'
+    """
+
+    direction: Literal["forward", "backward", "both"] = "forward"
+
+    title: ClassVar[str] = "Stepwise selection"
+
+    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
+        if self.direction == "backward":
+            return backward(fits, hierarchy, most)
+        return forward(fits, hierarchy, most, floating=self.direction == "both")
+
+    def _require_feasible(self, design: Design, most: int) -> None:
+        if self.direction == "backward" and (p := design.x.shape[1] + design.intercept) > len(design):
+            raise DataError(
+                f"Backward selection starts from all {p:,} coefficients, which {count(len(design), 'row')} cannot "
+                'determine: use direction="forward".'
+            )
+
+    def _describe(self) -> list[Block]:
+        facts, *rest = super()._describe()
+        return [{"Direction": self.direction} | facts if isinstance(facts, dict) else facts, *rest]
