@@ -1,3 +1,6 @@
 """Splines, local regression and additive models."""
 
-__all__: list[str] = []
+from fhat.models.smoothing.loess import Loess
+from fhat.models.smoothing.spline import SmoothingSpline
+
+__all__ = ["Loess", "SmoothingSpline"]

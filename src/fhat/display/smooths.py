@@ -1,0 +1,81 @@
+"""Figures of fitted curves and of an additive model's terms, with their bands."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fhat.core.arrays import Floats
+from fhat.display.figures import BLUE, GREY, INK, RULE, Figure, canvas, scatter, short, thin
+
+MAX_NAMED_LEVELS = 30
+
+
+class Panel(NamedTuple):
+    """A curve or, with `levels`, an estimate for each level. The rows' `x` and `y` are drawn behind it."""
+
+    title: str
+    axis: str
+    grid: Floats
+    fit: Floats
+    margin: Floats
+    x: Floats | None = None
+    y: Floats | None = None
+    levels: Sequence[str] | None = None
+
+
+def panel_figure(panels: Sequence[Panel], ylabel: str, *, centred: bool) -> Figure:
+    """Draw the panels on one vertical scale, so that their sizes can be compared."""
+    columns = 2 if len(panels) in (2, 4) else 3
+    with canvas(len(panels), columns, sharey=True) as (figure, all_axes):
+        for position, (axes, panel) in enumerate(zip(all_axes, panels, strict=True)):
+            if centred:
+                axes.axhline(0, color=RULE, lw=0.8, zorder=0)
+            (_draw_curve if panel.levels is None else _draw_levels)(axes, panel, centred)
+            axes.set(xlabel=short(panel.axis), ylabel="" if position % columns else short(ylabel, 36))
+            axes.set_title(short(panel.title, 70 if len(panels) == 1 else 30), fontsize=10)
+        low, high = _limits(panels, 0.01 if centred else 0)
+        if low < high:
+            all_axes[0].set_ylim(low - 0.08 * (high - low), high + 0.05 * (high - low))
+    return figure
+
+
+def _draw_curve(axes: Any, panel: Panel, rug: bool) -> None:
+    if panel.x is not None:
+        shown = thin(len(panel.x))
+        if panel.y is not None:
+            scatter(axes, panel.x[shown], panel.y[shown], color=RULE)
+        if rug:
+            marks = np.unique(panel.x[shown])
+            style = {"color": INK, "alpha": 0.4, "lw": 0.5, "rasterized": len(marks) > 500}
+            axes.vlines(marks, 0, 0.025, transform=axes.get_xaxis_transform(), **style)
+    axes.fill_between(panel.grid, panel.fit - panel.margin, panel.fit + panel.margin, color=BLUE, alpha=0.25, lw=0)
+    axes.plot(panel.grid, panel.fit, color=BLUE)
+    axes.locator_params(axis="x", nbins=5)
+
+
+def _draw_levels(axes: Any, panel: Panel, _: bool) -> None:
+    levels = [short(level, 18) for level in panel.levels or ()]
+    if panel.x is not None and panel.y is not None:
+        shown = thin(len(panel.x))
+        jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(shown))
+        scatter(axes, panel.x[shown] + jitter, panel.y[shown], color=RULE)
+    axes.errorbar(panel.grid, panel.fit, panel.margin, fmt="o", color=BLUE, ms=4 if len(levels) < 15 else 2)
+    axes.set_xlim(-0.6, len(levels) - 0.4)
+    named = slice(None, None, 1 + len(levels) // MAX_NAMED_LEVELS)
+    slanted = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, levels[named])) > 24 else {}
+    axes.set_xticks(panel.grid[named], levels[named], fontsize=8, **slanted)
+    axes.tick_params(axis="x", color=GREY, length=2)
+
+
+def _limits(panels: Sequence[Panel], trim: float) -> tuple[float, float]:
+    """Cover the curves, most of the points, and the bands but for where they flare."""
+    parts = []
+    for panel in panels:
+        margin = np.nan_to_num(panel.margin)
+        margin = np.minimum(margin, min(3 * np.median(margin), np.ptp(panel.fit) + 3 * margin.min()))
+        parts += [panel.fit - margin, panel.fit + margin]
+        if panel.y is not None and len(panel.y):
+            parts.append(np.quantile(panel.y, [trim, 1 - trim]))
+    values = np.concatenate(parts)
+    return float(values.min()), float(values.max())

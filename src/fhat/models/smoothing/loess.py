@@ -1,0 +1,111 @@
+"""Local regression."""
+
+from collections.abc import Sequence
+from dataclasses import field, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Floats
+from fhat.core.estimator import check_number
+from fhat.design.design import Design
+from fhat.models.smoothing.smoother import Smoother, SmootherFit, row_weights
+from fhat.models.tuned import check_candidates, is_fixed
+from fhat.numerics.loess import MAX_DIRECT, MAX_PREDICTORS, LocalSurface, Neighbourhoods, robustness_weights
+from fhat.resample.tuning import Grid, PathPredictor
+
+SPANS = (1.0, 0.75, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05, 0.03, 0.02, 0.01)
+ROWS_A_COEFFICIENT = 4  # The default grid stops before a neighbourhood has fewer.
+
+
+class Loess(Smoother):
+    """Fits a polynomial about each point, to the nearest ⌊span·n⌋ rows with tricube weights (Cleveland 1979).
+
+    It takes one to four predictors, each scaled by its trimmed standard deviation. `robust` is the number of
+    refits that weigh down outliers: 3 is R's `family="symmetric"`. With more than 10,000 distinct rows, the
+    `surface` is interpolated from a grid, unless it is `"direct"`.
+
+    >>> import fhat as fh
+    >>> fh.Loess("wage ~ age", span=0.5).fit(fh.datasets.load("Wage")).predict({"age": [30, 50]}).round(1)
+    array([101.6, 118.4])
+    """
+
+    span: float | Sequence[float] | None = None
+    degree: int = 2
+    robust: int = 0
+    surface: Literal["auto", "direct", "interpolate"] = "auto"
+
+    surface_: LocalSurface = field(init=False)
+    scales_: Floats = field(init=False)
+
+    title: ClassVar[str] = "Local regression"
+    most_predictors: ClassVar[int] = MAX_PREDICTORS
+
+    @property
+    def span_(self) -> float:
+        return self.surface_.span
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_candidates("span", self.span, 0, strict=True)
+        check_number("degree", self.degree, 0, 2, whole=True)
+        check_number("robust", self.robust, 0, 100, whole=True)
+
+    def _fit(self, design: Design) -> None:
+        self._check_design(design)
+        spans = self._default_spans(design) if self.span is None else np.array(self.span, float, ndmin=1)
+        chosen = 0 if is_fixed(self.span) else self._choose(design, Grid(pd.Index(spans, name="span"), -spans))
+        self.scales_ = _trimmed_spread(self._predictors(design))
+        x = self._predictors(design) / self.scales_
+        self.surface_, trust = self._smooth(design, x, self._neighbourhoods(x), float(spans[chosen]))
+        fit, variance, influence = self.surface_(x)
+        weights = row_weights(design) * trust
+        edf = float(weights @ influence)
+        self.fit_ = SmootherFit.of(design, fit, edf, len(x) - 2 * edf + float(weights @ variance))
+        if self.robust and self.fit_.df_resid:
+            # An M-estimate's variance is E ψ² / (E ψ′)² (Huber 1964); the surface's own counts rows by `trust`.
+            slope = np.mean(np.sqrt(trust) * (5 * np.sqrt(trust) - 4))
+            spread = (weights * trust) @ np.square(design.y - fit) / self.fit_.df_resid
+            self.fit_ = replace(self.fit_, dispersion=float(spread * trust.mean() / slope**2))
+
+    def _default_spans(self, design: Design) -> Floats:
+        p = self._predictors(design).shape[1]
+        coefficients = (1, 1 + p, (1 + p) * (2 + p) // 2)[self.degree]
+        return np.array([span for span in SPANS if span == 1 or span * len(design) >= ROWS_A_COEFFICIENT * coefficients])
+
+    def _neighbourhoods(self, x: Floats) -> Neighbourhoods:
+        return Neighbourhoods(x, {"auto": MAX_DIRECT, "direct": np.inf, "interpolate": 0}[self.surface])
+
+    def _smooth(self, design: Design, x: Floats, near: Neighbourhoods, span: float) -> tuple[LocalSurface, Floats]:
+        """Return the surface, and the robustness weights that it was fitted with."""
+        weights, trust = row_weights(design), np.ones(len(x))
+        surface = near.fit(design.y, weights, span, self.degree)
+        for _ in range(self.robust):
+            trust = robustness_weights(np.sqrt(weights) * (design.y - surface(x).fit))
+            surface = near.fit(design.y, weights * trust, span, self.degree)
+        return surface, trust
+
+    def _fit_path(self, design: Design, grid: Grid) -> PathPredictor:
+        self._check_design(design)
+        scales = _trimmed_spread(self._predictors(design))
+        x = self._predictors(design) / scales
+        near = self._neighbourhoods(x)
+        surfaces = [self._smooth(design, x, near, span)[0] for span in grid.index]
+        return lambda rows: np.array([surface(self._predictors(rows) / scales).fit for surface in surfaces])
+
+    def _estimate(self, x: Floats) -> tuple[Floats, Floats]:
+        return self.surface_(x / self.scales_)[:2]
+
+    def _settings(self) -> dict[str, object]:
+        robust = {"Robustness steps": self.robust} if self.robust else {}
+        return {"Span": f"{self.span_:g}", "Degree": self.surface_.degree, **robust}
+
+
+def _trimmed_spread(x: Floats) -> Floats:
+    """Return each column's standard deviation without its outer tenths, or with them if it has none without."""
+    if x.shape[1] == 1:
+        return np.ones(1)
+    trim = int(np.ceil(len(x) / 10)) if len(x) > 3 else 0
+    middle = np.sort(x, axis=0)[trim : len(x) - trim]
+    return np.where(middle[0] < middle[-1], middle.std(axis=0, ddof=1), x.std(axis=0, ddof=1))
