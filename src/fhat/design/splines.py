@@ -98,7 +98,7 @@ def _place_knots(x: Floats, df: int | None, least_df: int, knots: Any, boundary:
         if not inside.all():
             left_out = listing((f"{knot:g}" for knot in given[~inside]), quote=False)
             warn(f"Left out the knots at {left_out}: a knot must lie between {low:g} and {high:g}.")
-        return np.r_[low, given[inside], high].astype(float)
+        return np.array([low, *given[inside], high], dtype=float)
     check_number("df", df, max(least_df, 1), MAX_KNOTS, whole=True)
     shares = np.linspace(0, 1, df - least_df + 2)[1:-1]
     placed = np.r_[low, np.quantile(x, shares), high]

@@ -50,13 +50,15 @@ class Cells:
         # Each monomial is a product of two factors: 0 stands for the constant, and j + 1 for predictor j.
         monomials = [(0, 0), *((0, j + 1) for j in range(p)), *combinations_with_replacement(range(1, p + 1), 2)]
         factors = frozen(monomials[: (1, 1 + p, None)[degree]], np.int64)
-        nearest = max(np.floor(min(span, 1) * self.counts.sum() + 1e-5), 1.0)
-        arrays = [frozen(array) for array in (self.centres, self.counts, self.weights, self.means - self.means[0])]
+        nearest, widen = max(np.floor(min(span, 1) * self.counts.sum() + 1e-5), 1.0), float(max(span, 1))
+        centres, counts, weights, means = map(
+            frozen, (self.centres, self.counts, self.weights, self.means - self.means[0])
+        )
 
         def fit(rows: slice) -> Floats:
-            return _local_fits(*arrays, frozen(at[rows]), nearest, max(float(span), 1.0), factors)
+            return _local_fits(centres, counts, weights, means, frozen(at[rows]), nearest, widen, factors)
 
-        fits = np.concatenate([np.empty((0, 3 + p)), *parallel.each(fit, blocks(len(at), 1 + 2**20 // len(arrays[1])))])
+        fits = np.concatenate([np.empty((0, 3 + p)), *parallel.each(fit, blocks(len(at), 1 + 2**20 // len(counts)))])
         fits[:, 0] += self.means[0]
         return fits
 
@@ -112,7 +114,7 @@ class Neighbourhoods:
         self.centres, self.counts = np.ascontiguousarray(centres), np.bincount(self.places).astype(float)
 
     def cells(self, y: Floats, weights: Floats) -> Cells:
-        totals = np.bincount(self.places, weights)
+        totals = np.bincount(self.places, weights).astype(float)
         return Cells(self.centres, self.counts, totals, np.bincount(self.places, weights * y) / totals)
 
     def fit(self, y: Floats, weights: Floats, span: float, degree: int) -> LocalSurface:
@@ -127,7 +129,7 @@ class Neighbourhoods:
 def spread_out(x: Floats, size: int) -> Floats:
     """Return up to `size` values over the range of `x`: close where the rows are, and never far apart."""
     ordered = np.sort(x)
-    distinct = ordered[np.append(True, np.diff(ordered) > 0)]
+    distinct: Floats = ordered[np.append(True, np.diff(ordered) > 0)]
     if len(distinct) <= size:
         return distinct
     position = np.searchsorted(ordered, distinct) / (len(x) - 1) + (distinct - distinct[0]) / np.ptp(distinct)
@@ -138,7 +140,8 @@ def robustness_weights(residuals: Floats) -> Floats:
     """Return Cleveland's (1979) bisquare weights. None is quite zero, so that every neighbourhood has a fit."""
     size = np.abs(residuals)
     limit = max(6 * float(np.median(size)), 1e-7 * float(size.mean()), np.finfo(float).tiny)
-    return np.maximum(np.square(1 - np.square(np.minimum(size, limit) / limit)), 1e-12)
+    weights: Floats = np.maximum(np.square(1 - np.square(np.minimum(size, limit) / limit)), 1e-12)
+    return weights
 
 
 def _distinct(x: Floats) -> tuple[Ints, Ints]:

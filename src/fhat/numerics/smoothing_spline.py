@@ -33,7 +33,7 @@ class KnotMeans:
     def of(cls, x: Floats, y: Floats, weights: Floats) -> tuple["KnotMeans", Ints]:
         """Merge the rows that share an x; also return each row's knot."""
         knots, places = np.unique(x, return_inverse=True)
-        totals = np.bincount(places, weights)
+        totals = np.bincount(places, weights).astype(float)
         return cls(knots, totals, np.bincount(places, weights * y) / totals), places
 
     @property

@@ -1,6 +1,7 @@
 """Splines, local regression and additive models."""
 
+from fhat.models.smoothing.gam import GAM
 from fhat.models.smoothing.loess import Loess
 from fhat.models.smoothing.spline import SmoothingSpline
 
-__all__ = ["Loess", "SmoothingSpline"]
+__all__ = ["GAM", "Loess", "SmoothingSpline"]

@@ -28,7 +28,7 @@ class Loess(Smoother):
 
     >>> import fhat as fh
     >>> fh.Loess("wage ~ age", span=0.5).fit(fh.datasets.load("Wage")).predict({"age": [30, 50]}).round(1)
-    array([101.6, 118.4])
+    array([102.3, 116.8])
     """
 
     span: float | Sequence[float] | None = None
@@ -72,7 +72,9 @@ class Loess(Smoother):
     def _default_spans(self, design: Design) -> Floats:
         p = self._predictors(design).shape[1]
         coefficients = (1, 1 + p, (1 + p) * (2 + p) // 2)[self.degree]
-        return np.array([span for span in SPANS if span == 1 or span * len(design) >= ROWS_A_COEFFICIENT * coefficients])
+        return np.array(
+            [span for span in SPANS if span == 1 or span * len(design) >= ROWS_A_COEFFICIENT * coefficients]
+        )
 
     def _neighbourhoods(self, x: Floats) -> Neighbourhoods:
         return Neighbourhoods(x, {"auto": MAX_DIRECT, "direct": np.inf, "interpolate": 0}[self.surface])
@@ -108,4 +110,4 @@ def _trimmed_spread(x: Floats) -> Floats:
         return np.ones(1)
     trim = int(np.ceil(len(x) / 10)) if len(x) > 3 else 0
     middle = np.sort(x, axis=0)[trim : len(x) - trim]
-    return np.where(middle[0] < middle[-1], middle.std(axis=0, ddof=1), x.std(axis=0, ddof=1))
+    return np.asarray(np.where(middle[0] < middle[-1], middle.std(axis=0, ddof=1), x.std(axis=0, ddof=1)))

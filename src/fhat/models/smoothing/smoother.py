@@ -75,8 +75,10 @@ class Smoother(Tuned):
     def _check_design(self, design: Design) -> None:
         blueprint, name = design.blueprint, type(self).__name__
         terms = blueprint.formula.term_names
-        if not 0 < len(terms) <= self.most_predictors:
-            limit = "one predictor" if self.most_predictors == 1 else f"one to {self.most_predictors} predictors"
+        if not terms:
+            raise FormulaError(f"{name} needs a predictor.")
+        if len(terms) > self.most_predictors:
+            limit = "one predictor" if self.most_predictors == 1 else f"at most {self.most_predictors} predictors"
             raise FormulaError(f"{name} takes {limit}, and was given {count(len(terms), 'predictor')}: use GAM.")
         if not design.intercept:
             raise FormulaError(f"{name} always fits a level: remove the 0 or -1 from the formula.")

@@ -102,7 +102,7 @@ class SmoothingSpline(Smoother):
         together = np.bincount(design.rows.id, weights)
         order = np.argsort(places, kind="stable")  # So that each trial reads its knots in order.
         leaving, shares = together[design.rows.id[order]], weights[order] / weights.sum()
-        y, places, folds = design.y[order], places[order], np.count_nonzero(together)
+        y, places, folds = design.y[order], places[order], int(np.count_nonzero(together))
 
         @cache
         def trial(lam: float) -> Trial:

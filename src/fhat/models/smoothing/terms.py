@@ -1,0 +1,134 @@
+"""From a design's terms to the components of an additive model, with smooths chosen where none are named."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from fhat.core import parallel
+from fhat.core.arrays import Floats
+from fhat.core.errors import DataError, FormulaError, count
+from fhat.core.records import record
+from fhat.design.blueprint import Blueprint
+from fhat.design.design import Design
+from fhat.design.expressions import Column, Expression, label
+from fhat.design.smooths import LocalTerm, SplineTerm, is_smooth, read_smooth
+from fhat.numerics.additive.columns import Expansion, SplineColumns
+from fhat.numerics.additive.coordinates import Component, place_knots
+
+KNOTS = 10
+KNOTS_FOR_DF = 30  # Enough that a term with `df=` is all but the smoothing spline.
+MIN_DISTINCT = 10  # A column with fewer values is not given a smooth unasked.
+MAX_CHOSEN = 40
+CHOSEN_KNOTS = 200  # Shared by the smooths that were not asked for by name.
+MAX_COLUMNS = 3000
+
+
+@record
+class TermLabel:
+    """How a component appears in tables and figures."""
+
+    name: str
+    position: int
+    """That of its term in the blueprint."""
+
+
+class Plan(NamedTuple):
+    expansion: Expansion
+    components: list[Component]
+    labels: list[TermLabel]
+
+
+def plan_terms(design: Design, y: Floats, named: Collection[str]) -> Plan:
+    """Lay out the model. Columns of numbers that are terms but not `named` get a smooth if they can bear one."""
+    blueprint, x = design.blueprint, design.x
+    smooths = {j: read_smooth(term[0]) for j, term in enumerate(blueprint.terms) if is_smooth(term[0])}
+    smooths |= _choose_smooths(design, y, named)
+    splines = {j: smooth for j, smooth in smooths.items() if isinstance(smooth, SplineTerm)}
+    knots = dict(zip(splines, parallel.each(lambda j: _knots(design, j, splines[j]), splines), strict=True))
+    linear = [
+        column for j, span in enumerate(blueprint.spans) if j not in splines for column in range(x.shape[1])[span]
+    ]
+
+    columns: list[SplineColumns] = []
+    components, labels = [], []
+    next_linear, next_spline = 1, 1 + len(linear)
+    for j, (span, parts) in enumerate(zip(blueprint.spans, blueprint.parts, strict=True)):
+        smooth, name, width = smooths.get(j), blueprint.term_names[j], span.stop - span.start
+        if isinstance(smooth, SplineTerm):
+            name = name if is_smooth(parts[0].variable) else f"s({name})"
+            for suffix, by, complement in _multipliers(blueprint, smooth.by):
+                columns.append(SplineColumns(span.start, knots[j], by, complement))
+                components.append(Component("spline", range(next_spline, next_spline + columns[-1].width), smooth.df))
+                labels.append(TermLabel(name + suffix, j))
+                next_spline += columns[-1].width
+            continue
+        own = range(next_linear, next_linear + width)
+        if isinstance(smooth, LocalTerm):
+            components.append(Component("local", own, span=smooth.span, degree=smooth.degree))
+        else:
+            levels = parts[0].levels if len(parts) == 1 else None
+            components.append(Component("factor" if levels and width < len(levels.labels) else "linear", own))
+        labels.append(TermLabel(name, j))
+        next_linear += width
+    if next_spline > MAX_COLUMNS:
+        raise DataError(
+            f"This GAM would have {next_spline:,} coefficients, and the limit is {MAX_COLUMNS:,}: "
+            "use fewer terms, levels or knots, or Ridge or Lasso."
+        )
+    # Shifting a column to touch zero keeps the digits of its cross-products, and leaves an indicator sparse.
+    shift = np.array([np.clip(0.0, x[:, column].min(), x[:, column].max()) for column in linear])
+    return Plan(Expansion(np.array(linear, np.int64), shift, tuple(columns)), components, labels)
+
+
+def _knots(design: Design, position: int, term: SplineTerm) -> Floats:
+    k = term.k or (KNOTS if term.df is None else max(KNOTS_FOR_DF, int(3 * term.df)))
+    knots = place_knots(design.x[:, design.blueprint.spans[position].start], k)
+    if term.df is not None and term.df > len(knots) - 1 and not design.rows.resampled:
+        raise DataError(
+            f"{label(term.x)!r} has too few distinct values for {design.blueprint.term_names[position]}: "
+            f"they allow {count(len(knots) - 1, 'degree')} of freedom at most."
+        )
+    return knots
+
+
+def _multipliers(blueprint: Blueprint, by: Expression | None) -> list[tuple[str, range, bool]]:
+    """Return the suffix, `by` and `complement` of each spline that a smooth stands for."""
+    if by is None:
+        return [("", range(0), True)]
+    position = blueprint.terms.index((by,))
+    columns, levels = range(blueprint.width)[blueprint.spans[position]], blueprint.levels.get(by)
+    if levels is None:
+        if len(columns) > 1:
+            raise FormulaError(f"by={by} gives several columns, and must be a factor or one column of numbers.")
+        return [("", columns, False)]
+    each = [(columns[k : k + 1], False) for k in range(len(columns))]
+    each = each if len(each) == len(levels.labels) else [(columns, True), *each]
+    return [(f"[{level}]", *multiplier) for level, multiplier in zip(levels.labels, each, strict=True)]
+
+
+def open_terms(blueprint: Blueprint, named: Collection[str]) -> list[int]:
+    """Return the positions of the columns that the user left to the model, through `.` or by giving no formula."""
+    terms = enumerate(blueprint.formula.terms)
+    return [j for j, (first, *others) in terms if isinstance(first, Column) and not others and first.name not in named]
+
+
+def _choose_smooths(design: Design, y: Floats, named: Collection[str]) -> dict[int, SplineTerm]:
+    """Smooth each open column with enough values; of very many, those whose quintiles explain the most."""
+    blueprint = design.blueprint
+
+    def column(j: int) -> Floats:
+        return design.x[:, blueprint.spans[j].start]
+
+    def is_rich(j: int) -> bool:
+        return any(len(np.unique(values)) >= MIN_DISTINCT for values in (column(j)[:1000], column(j)))
+
+    def explained(j: int) -> float:
+        bins = np.searchsorted(np.quantile(column(j), [0.2, 0.4, 0.6, 0.8]), column(j))
+        return float((np.bincount(bins, y - y.mean()) ** 2 / np.maximum(np.bincount(bins), 1)).sum())
+
+    chosen = [j for j in open_terms(blueprint, named) if blueprint.terms[j][0] not in blueprint.levels and is_rich(j)]
+    if len(chosen) > MAX_CHOSEN:
+        chosen = sorted(chosen, key=explained)[-MAX_CHOSEN:]
+    k = min(KNOTS, CHOSEN_KNOTS // max(len(chosen), 1))
+    return {j: SplineTerm(blueprint.terms[j][0], k=k) for j in chosen}

@@ -1,0 +1,219 @@
+"""Fitting an additive model: REML inside, and outside it whatever else must settle (`lo` terms, `df=`, θ)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fhat.core.arrays import Array, Bools, Floats
+from fhat.core.errors import DataError, count
+from fhat.core.records import record
+from fhat.numerics.additive import reml
+from fhat.numerics.additive.columns import Expansion, SparseDesign, SplineColumns
+from fhat.numerics.additive.coordinates import UNPENALISED, Component, Coordinates, choose_coordinates
+from fhat.numerics.additive.local import LocalCurve, LocalSmoother
+from fhat.numerics.families import Family, Gaussian, NegativeBinomial
+from fhat.numerics.least_squares import MIN_RESIDUAL_SHARE
+
+MAX_ROUNDS = 200
+SETTLED = 1e-8  # A round's change in the fit, as a sum of squares in units of the dispersion.
+FLOOR = 1e-11  # The share of its information that every coordinate of a generalised model gets as a ridge.
+
+
+@record
+class AdditiveFit:
+    """A fitted additive model. Coefficients and matrices are those of the expansion's columns."""
+
+    expansion: Expansion
+    components: tuple[Component, ...]
+    family: Family
+    coef: Floats
+    curves: dict[int, LocalCurve]
+    """By component."""
+    covariance: Floats
+    """The posterior covariance, in units of the dispersion (Wahba 1983; Wood 2006)."""
+    information: Floats
+    identified: Bools
+    edf: Floats
+    """The trace of F = (A + Λ)⁻¹A for each component, and last for the intercept."""
+    test_df: Floats
+    """The same for 2F − F², which tests use."""
+    separated: Bools
+    """The components with a coefficient that has no finite estimate."""
+    deviance: float
+    dispersion: float
+    df_resid: float
+    converged: bool
+
+    def spline(self, j: int) -> SplineColumns | None:
+        """Return a component's columns, if it is a spline."""
+        if self.components[j].kind != "spline":
+            return None
+        return self.expansion.splines[self.expansion.starts.index(self.components[j].columns.start)]
+
+    def predictor(self, x: Floats) -> Floats:
+        """Return the linear predictor, without any offset."""
+        return sum((curve(x) for curve in self.curves.values()), SparseDesign(self.expansion, x).times(self.coef))
+
+    def variance(self, x: Floats) -> Floats:
+        """Return the variance of the linear predictor."""
+        variance = np.maximum(SparseDesign(self.expansion, x).quadratic(self.covariance), 0)
+        for curve in self.curves.values():
+            variance += np.interp(x[:, curve.column], curve.grid, curve.variance)
+        return self.dispersion * variance
+
+
+def fit_additive(
+    expansion: Expansion,
+    components: Sequence[Component],
+    x: Floats,
+    y: Floats,
+    family: Family,
+    weights: Floats | None = None,
+    offset: Floats | None = None,
+    *,
+    intercept: bool = True,
+    shrink: bool = False,
+) -> AdditiveFit:
+    """Fit by penalised likelihood. With `shrink`, straight parts are penalised too."""
+    n, design = len(y), SparseDesign(expansion, x)
+    weights = np.broadcast_to(1.0, n) if weights is None else weights
+    offset = np.broadcast_to(0.0, n) if offset is None else offset
+    is_linear = isinstance(family, Gaussian) and family.is_canonical
+    # A linear model works on the centred response, so that its sums of squares keep their digits.
+    level = float(np.average(y - offset, weights=weights)) if is_linear and intercept else 0.0
+    start = y if is_linear else family.start(np.array([np.average(y, weights=weights)]))
+    target = start - offset - level
+    gram, moment = design.cross(weights, target)
+    coordinates = choose_coordinates(expansion, components, gram, intercept=intercept, shrink=shrink)
+    basis, information = coordinates.basis, coordinates.project(gram)
+    _require_rows(coordinates, n)
+    smoothers = {
+        j: LocalSmoother(x, int(expansion.linear[part.columns.start - 1]), part.span or 1.0, part.degree or 1)
+        for j, part in enumerate(components)
+        if part.kind == "local"
+    }
+
+    unit = 1.0 if is_linear else float(family.linearise(family.mean(start), start)[1][0])
+    information = unit * information
+    penalties, rho = _penalties(coordinates, information, 0 if is_linear else FLOOR)
+    coef = reml.solve(reml.factorise(information, penalties.diagonal(rho)), unit * moment @ basis)
+    model = reml.Likelihood(design, coordinates, family, y, weights, offset + level if level else offset)
+    if not is_linear and not np.isfinite(model.deviance(model.predictor(coef))):
+        raise DataError(f"No fit with the {family.link.name} link gives possible means: use the log link.")
+    must_settle = smoothers or (
+        not is_linear and (isinstance(family, NegativeBinomial) or any(part.df for part in components))
+    )
+    previous, settled = np.zeros(len(coef)), True
+    for _ in range(MAX_ROUNDS):
+        rows = n - sum(smoother.curve.edf for smoother in smoothers.values()) if family.estimates_dispersion else None
+        penalties = _with_fixed_df(replace(penalties, rows=rows), coordinates, components, information)
+        rho = np.clip(rho, penalties.low, penalties.high)
+        if is_linear:
+            trial = reml.least_squares(information, moment @ basis, float(weights @ target**2), penalties, rho)
+        else:
+            trial = model.fit(penalties, rho, coef, information)
+        rho, coef, information = trial.rho, trial.coef, trial.information
+        if not must_settle:
+            break
+        moved, previous = float((coef - previous) @ information @ (coef - previous)), coef
+        model, bent = _backfit(model, coef, list(smoothers.values()))
+        if is_linear:
+            target = y - model.offset
+            moment = design.transposed_times(weights * target)
+        if settled := moved + bent <= SETTLED * (1 if rows is None else trial.deviance / n):
+            break
+
+    family, deviance, inverse = model.family, trial.deviance, trial.inverse
+    diagonal, pearson = penalties.diagonal(rho), deviance
+    if not is_linear or deviance < MIN_RESIDUAL_SHARE * (weights @ target**2):
+        eta = model.predictor(coef)
+        deviance, pearson = model.deviance(eta), family.dispersion(y, eta, weights, 1)
+        if not is_linear:
+            gram = design.cross(weights * family.linearise(y, eta)[1])[0]
+            inverse = reml.invert(reml.factorise(coordinates.project(gram), diagonal))
+
+    def by_component(values: Array) -> Floats:
+        return np.bincount(coordinates.owner % (len(components) + 1), values, len(components) + 1).astype(float)
+
+    lam = diagonal - penalties.floor
+    edf, test_df = by_component(1 - lam * inverse.diagonal()), by_component(1 - lam * (inverse**2 @ lam))
+    curves = {j: smoother.curve for j, smoother in smoothers.items()}
+    for j, curve in curves.items():
+        edf[j] += curve.edf
+        test_df[j] += curve.test_df
+    df_resid = max(n - float(edf.sum()), 0.0)
+    coef = basis @ coef
+    coef[0] += level
+    return AdditiveFit(
+        expansion=expansion,
+        components=tuple(components),
+        family=family,
+        coef=coef,
+        curves=curves,
+        covariance=basis @ inverse @ basis.T,
+        information=gram,
+        identified=coordinates.identified,
+        edf=edf,
+        test_df=test_df,
+        separated=by_component(penalties.floor * inverse.diagonal() > 1e-3)[:-1] * family.edge(y[:1] * 0).any() > 0,
+        deviance=deviance,
+        dispersion=(pearson / df_resid if df_resid else np.nan) if family.estimates_dispersion else 1.0,
+        df_resid=df_resid,
+        converged=bool(trial.converged and settled),
+    )
+
+
+def _require_rows(coordinates: Coordinates, n: int) -> None:
+    if not len(coordinates.group):
+        raise DataError("There is nothing to fit: add a term that varies, or the intercept.")
+    if np.count_nonzero(coordinates.group == UNPENALISED) >= n:
+        raise DataError(f"{count(n, 'row')} cannot determine so many terms: pass shrink=True, or use fewer.")
+
+
+def _penalties(coordinates: Coordinates, information: Floats, floor: float) -> tuple[reml.Penalties, Floats]:
+    """Return limits at which a penalty does all or nothing, and a start at which it halves a typical coordinate."""
+    sizes, limits = information.diagonal(), []
+    for group in range(coordinates.group.max() + 1):
+        own = np.sort(sizes[coordinates.group == group])
+        own = own[own > 1e-14 * own[-1]] if own[-1] > 0 else np.ones(1)
+        is_curve = coordinates.curved[coordinates.group == group][0]
+        limits.append((1e-7 * own[0], own[len(own) // 2] * (1 if is_curve else 0.03), 1e7 * own[-1]))
+    low, start, high = np.log(np.reshape(limits, (-1, 3))).T
+    return reml.Penalties(coordinates.group, low, high, floor * sizes * (coordinates.group == UNPENALISED), None), start
+
+
+def _with_fixed_df(
+    penalties: reml.Penalties, coordinates: Coordinates, components: Sequence[Component], information: Floats
+) -> reml.Penalties:
+    """Fix each `df=` term's penalty, where that term alone with an intercept has the trace df + 1."""
+    low, high = penalties.low.copy(), penalties.high.copy()
+    for j, component in enumerate(components):
+        own = coordinates.owner == j
+        curved = own & coordinates.curved
+        if component.df is None or not curved.any():
+            continue
+        straight = (own & ~curved) | (coordinates.owner < 0)
+        cross = information[np.ix_(straight, curved)]
+        shared = cross.T @ np.linalg.pinv(information[np.ix_(straight, straight)], hermitian=True) @ cross
+        sizes = np.maximum(np.linalg.eigvalsh(information[np.ix_(curved, curved)] - shared), 1e-290)
+        lower, upper = np.log(max(sizes[0] * 1e-9, sizes[-1] * 1e-16)), np.log(sizes[-1] * 1e9)
+        for _ in range(50):
+            middle = (lower + upper) / 2
+            too_stiff = (sizes / (sizes + np.exp(middle))).sum() < component.df - 1
+            lower, upper = (lower, middle) if too_stiff else (middle, upper)
+        low[coordinates.group[curved]] = high[coordinates.group[curved]] = lower
+    return replace(penalties, low=low, high=high)
+
+
+def _backfit(model: reml.Likelihood, coef: Floats, smoothers: list[LocalSmoother]) -> tuple[reml.Likelihood, float]:
+    """Refit θ and each local term to the working residuals. Return the model with those, and how far they moved."""
+    eta, family, offset, moved = model.predictor(coef), model.family, model.offset, 0.0
+    if isinstance(family, NegativeBinomial):
+        family = family.refitted(model.y, eta, model.weights)
+    residuals, weights = family.linearise(model.y, eta)
+    weights = weights * model.weights
+    for smoother in smoothers:
+        change = smoother.update(residuals, weights)
+        residuals, offset, moved = residuals - change, offset + change, moved + float(weights @ change**2)
+    return replace(model, family=family, offset=offset), moved
