@@ -198,7 +198,7 @@ class Poisson(Family):
 
     link: Link = Link("log")
 
-    name = "poisson"
+    name: ClassVar[FamilyName] = "poisson"
     links = ("log", "identity", "sqrt")
     canonical_link = "log"
     support = "zero or more"
@@ -312,7 +312,9 @@ class NegativeBinomial(Family):
         return replace(self, theta=float(np.exp(best)))
 
 
-FAMILIES = {kind.name: kind for kind in (Gaussian, Binomial, Poisson, QuasiPoisson, Gamma, NegativeBinomial)}
+FAMILIES: dict[str, type[Family]] = {
+    kind.name: kind for kind in (Gaussian, Binomial, Poisson, QuasiPoisson, Gamma, NegativeBinomial)
+}
 
 
 def family_named(family: FamilyName, link: LinkName | None = None) -> Family:

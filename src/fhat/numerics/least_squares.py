@@ -105,16 +105,17 @@ def triangle(x: Floats, y: Floats, weights: Floats | None, centre: Floats, *, in
                 part = np.column_stack([np.ones(len(part)), part])
             if weights is not None:
                 part *= np.sqrt(weights[rows][block])[:, None]
-            r = _stacked_triangle([r, part])
+            r = qr_triangle(np.vstack([r, part]))
         return r
 
     factors = parallel.each(factor, blocks(len(x), 16 * max(BLOCK_ROWS, width)))
-    r = _stacked_triangle(factors)
+    r = qr_triangle(np.vstack(factors))
     return r[int(intercept) :, int(intercept) :]
 
 
-def _stacked_triangle(parts: list[Floats]) -> Floats:
-    return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
+def qr_triangle(matrix: Floats) -> Floats:
+    """Return R of a QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def from_triangle(r: Floats, summary: Moments, *, intercept: bool = True) -> LeastSquares:

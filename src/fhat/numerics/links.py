@@ -58,7 +58,8 @@ class Link:
                 mu = special.ndtr(eta)
             case "cloglog":
                 mu = -np.expm1(-np.exp(np.minimum(eta, MAX_EXPONENT)))
-        return np.clip(mu, EPSILON, 1 - EPSILON)
+        probability: Floats = np.clip(mu, EPSILON, 1 - EPSILON)
+        return probability
 
     def slope(self, eta: Floats, mu: Floats) -> Floats:
         """Return dμ/dη."""

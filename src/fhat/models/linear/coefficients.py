@@ -1,23 +1,17 @@
-"""The linear part that least squares and generalised linear models share: coefficients and their Wald table."""
+"""Tables of coefficients and of terms, always with the same columns."""
 
-from dataclasses import field
-from typing import ClassVar
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from fhat.core.arrays import Floats
-from fhat.core.errors import DataError, count, listing, warn
+from fhat.core.arrays import Bools, Floats, Ints
 from fhat.core.estimator import check_number
-from fhat.design.design import Design
-from fhat.display.figures import Figure
-from fhat.display.paths import coefficient_figure
-from fhat.models.base import Plots
-from fhat.models.supervised import Supervised
-from fhat.numerics.least_squares import LeastSquares
+from fhat.design.blueprint import Blueprint
 
 INTERCEPT = "(Intercept)"
+COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
 
 
 def critical_value(level: float, df: float) -> float:
@@ -26,74 +20,27 @@ def critical_value(level: float, df: float) -> float:
     return float(special.stdtrit(df, (1 + level) / 2))
 
 
-class LinearModel(Supervised):
-    """A model whose predictor is linear in unpenalised coefficients."""
+def wald_table(index: pd.Index, estimate: Floats, std_error: Floats, df: float, level: float) -> pd.DataFrame:
+    """Return estimates with their t tests and intervals."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = estimate / std_error
+    p_value, margin = 2 * special.stdtr(df, -abs(statistic)), critical_value(level, df) * std_error
+    values = np.column_stack([estimate, std_error, statistic, p_value, estimate - margin, estimate + margin])
+    return pd.DataFrame(values, index=index, columns=COLUMNS.copy())
 
-    linear_: LeastSquares = field(init=False)
 
-    takes_offset: ClassVar[bool] = True
-    keeps_rows: ClassVar[bool] = True
+def term_columns(blueprint: Blueprint, kept: Bools) -> list[Ints]:
+    """Return each term's columns, but for the aliased ones."""
+    return [span.start + np.flatnonzero(kept[span]) for span in blueprint.spans]
 
-    def _std_errors(self) -> tuple[Floats, float]:
-        """Return the standard errors of the intercept and the kept columns, and their degrees of freedom."""
-        raise NotImplementedError
 
-    @property
-    def coef_(self) -> Floats:
-        """The coefficients but the intercept. An aliased column's is zero."""
-        return self.linear_.coef
+def term_hypotheses(blueprint: Blueprint, kept: Bools) -> Iterator[tuple[Ints, Ints]]:
+    """Yield each term's columns, and those of the interactions that contain it, which its test leaves out."""
+    columns = term_columns(blueprint, kept)
+    interactions = [(set(term), own) for term, own in zip(blueprint.terms, columns, strict=True) if len(term) > 1]
+    for term, own in zip(blueprint.terms, columns, strict=True):
+        yield own, np.concatenate([own[:0], *(theirs for other, theirs in interactions if set(term) < other)])
 
-    @property
-    def intercept_(self) -> float:
-        return self.linear_.intercept
 
-    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Return each coefficient with its standard error, test and interval. An aliased column's row is NaN."""
-        linear, first = self.linear_, 1 - self.linear_.has_intercept
-        kept = np.append(True, linear.kept)[first:]
-        estimate = np.where(kept, np.append(linear.intercept, linear.coef)[first:], np.nan)
-        std_error = np.full(len(kept), np.nan)
-        std_error[kept], df = self._std_errors()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = estimate / std_error
-        margin = critical_value(level, df) * std_error
-        columns = (
-            estimate,
-            std_error,
-            statistic,
-            2 * special.stdtr(df, -abs(statistic)),
-            estimate - margin,
-            estimate + margin,
-        )
-        return pd.DataFrame(
-            np.column_stack(columns),
-            index=[INTERCEPT, *self.blueprint_.names][first:],
-            columns=["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"],
-        )
-
-    def _require_rows(self, design: Design) -> None:
-        n, p = len(design), design.x.shape[1] + design.intercept
-        if p > n:
-            raise DataError(
-                f"{count(n, 'row')} cannot determine {p:,} coefficients: use Ridge, Lasso, "
-                'or Stepwise(direction="forward"), or fewer terms.'
-            )
-
-    def _keep(self, linear: LeastSquares, design: Design) -> None:
-        self.linear_ = linear
-        if not linear.kept.all():
-            names = listing(np.array(design.blueprint.names)[~linear.kept])
-            warn(f"Left out {names}: constant, or a linear combination of earlier columns.")
-
-    def _linear_predictor(self, design: Design) -> Floats:
-        eta = self.linear_.predict(design.x)
-        return eta if design.offset is None else eta + design.offset
-
-    def _plots(self) -> Plots:
-        return {"coefficients": self._plot_coefficients} | super()._plots()
-
-    def _plot_coefficients(self) -> Figure:
-        table = self.coef_table().iloc[int(self.linear_.has_intercept) :][["estimate", "conf_low", "conf_high"]]
-        return coefficient_figure(
-            table.mul(self.linear_.spread, axis=0), "effect of one standard deviation, with its 95% interval"
-        )
+def term_table(blueprint: Blueprint, df: Ints, statistic: Floats, p_value: Floats) -> pd.DataFrame:
+    return pd.DataFrame({"df": df, "statistic": statistic, "p_value": p_value}, index=blueprint.term_names)

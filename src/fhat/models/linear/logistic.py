@@ -1,86 +1,166 @@
-"""Logistic regression."""
+"""Logistic regression, for two classes or more."""
 
-from dataclasses import field
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from fhat.core.arrays import Floats
-from fhat.core.errors import listing, warn
+from fhat.core import parallel
+from fhat.core.arrays import Floats, TableLike
+from fhat.core.errors import FormulaError, OptionError, listing
+from fhat.core.estimator import check_choice
 from fhat.core.records import Finding
 from fhat.design.design import Design
-from fhat.display.summary import Block
-from fhat.display.text import number
-from fhat.models.linear.coefficients import LinearModel
-from fhat.models.supervised import Classifying
+from fhat.design.factor import level_label
+from fhat.models.linear.checks import LEVEL, MIN_DF, ResidualChecks
+from fhat.models.linear.coefficients import critical_value
+from fhat.models.linear.likelihood import LikelihoodModel
+from fhat.models.linear.remedies import Rewriter
+from fhat.models.linear.residuals import Residuals
 from fhat.numerics.families import Binomial
-from fhat.numerics.irls import Reweighted, irls
+from fhat.numerics.multinomial import class_probabilities, multinomial
+from fhat.numerics.wald import LikelihoodFit
 
 
-class Logistic(Classifying, LinearModel):
-    """Logistic regression by maximum likelihood (Cox 1958): the log odds of a class are linear in x."""
+class Logistic(LikelihoodModel):
+    """Logistic regression by maximum likelihood (Cox 1958): the log odds of a class are linear in x.
 
-    result_: Reweighted = field(init=False)
-    null_deviance_: float = field(init=False)
+    With more than two classes, each has its log odds against the first. `firth=True` adds Firth's (1993) penalty,
+    which lessens the bias of small samples, and keeps the estimates finite when the classes are separated.
+
+    >>> import fhat as fh
+    >>> fh.Logistic("default ~ balance").fit(fh.datasets.load("Default")).coef_.round(4)
+    array([0.0055])
+    """
+
+    firth: bool = False
 
     title: ClassVar[str] = "Logistic regression"
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_choice("firth", self.firth, (False, True))
+
+    @property
+    def _is_binary(self) -> bool:
+        return len(self.classes_) == 2
+
+    @property
+    def _labels(self) -> list[str]:
+        return [level_label(value) for value in self.classes_]
+
     def _fit(self, design: Design) -> None:
         self._require_rows(design)
-        y = self._binary_response(design, 'use Ridge or Lasso with family="multinomial"')
-        self.result_, null = (
-            irls(x, y, Binomial(), design.weights, design.offset, intercept=design.intercept)
-            for x in (design.x, design.x[:, :0])
-        )
-        self.null_deviance_ = null.deviance
-        self._keep(self.result_.linear, design)
-        for finding in self.check():
-            warn(finding.message)
+        if design.offset is not None and not self._is_binary:
+            raise FormulaError(f"An offset needs two classes, and {self._response!r} has {len(self.classes_)}.")
+        if len(self.classes_) > max(len(design) / 2, 20):
+            raise FormulaError(
+                f"{self._response!r} has {len(self.classes_):,} classes in {len(design):,} rows: "
+                "merge them, or if it is a quantity use OLS or GLM."
+            )
+        self.family_ = Binomial()
+        self._keep(self._maximise(design, design.x), design)
+
+    def _outcome(self, design: Design) -> Floats:
+        return super()._outcome(design) if self._is_binary else design.y
+
+    def _maximise(self, design: Design, x: Floats) -> LikelihoodFit:
+        if self._is_binary and not self.firth:
+            return super()._maximise(design, x)
+        y, weights = self._outcome(design).astype(np.int64), _weights(design)
+        return multinomial(x, y, weights, design.offset, intercept=design.intercept, firth=self.firth)
+
+    def _measure(self, design: Design) -> tuple[float, float, float]:
+        if self._is_binary:
+            return super()._measure(design)
+        totals = np.bincount(design.y, _weights(design))
+        shares = totals / totals.sum() if design.intercept else np.full(len(totals), 1 / len(totals))
+        return 1.0, float(-2 * totals @ np.log(shares)), -self.result_.deviance / 2
+
+    def _scores(self, design: Design) -> Floats:
+        return np.pad(self._linear_predictors(design), ((0, 0), (1, 0)))
 
     def _predict(self, design: Design) -> Floats:
-        return self._both_classes(Binomial().mean(self._linear_predictor(design)), self.classes_)
+        return super()._predict(design) if self._is_binary else class_probabilities(self._scores(design))
 
-    def _std_errors(self) -> tuple[Floats, float]:
-        linear = self.linear_
-        diverging = self.result_.diverging[np.append(linear.has_intercept, linear.kept)]
-        return np.where(diverging | (not self.result_.converged), np.nan, np.linalg.norm(linear.root(), axis=1)), np.inf
+    def predict_interval(
+        self, X: TableLike, level: float = 0.95, kind: Literal["confidence"] = "confidence", *, of: Any = None
+    ) -> pd.DataFrame:
+        """Return `fit`, `lower` and `upper` for the probability `of` a class: of two, by default the modelled one."""
+        check_choice("kind", kind, ("confidence",))
+        labels = self._labels
+        if (of is not None or not self._is_binary) and level_label(of) not in labels:
+            raise OptionError(f"Name the class whose probability is wanted: of= must be {listing(labels, last='or')}.")
+        with parallel.threads(self.n_jobs):
+            design = self._new_design(X)
+            if not self._is_binary:
+                band = self._class_band(design, labels.index(level_label(of)), level)
+            else:
+                band = self._mean_bands(design, level)[""]
+                if of is not None and level_label(of) != labels[self._positive(self.classes_)]:
+                    band = 1 - band[:, [0, 2, 1]]
+        return self._interval_table(design, *band.T)
 
-    def fit_stats(self) -> pd.Series:
-        """Return the statistics of the whole fit."""
-        n, rank, deviance = self.linear_.n, self.linear_.rank, self.result_.deviance
-        return pd.Series(
-            {
-                "n": n,
-                "df_resid": n - rank,
-                "deviance": deviance,
-                "null_deviance": self.null_deviance_,
-                "log_lik": -deviance / 2,
-                "aic": deviance + 2 * rank,
-                "bic": deviance + np.log(n) * rank,
-            }
-        )
+    def _class_band(self, design: Design, k: int, level: float) -> Floats:
+        """Return a class's probability, with limits by the delta method on its log odds against all the others."""
+        scores, own = self._scores(design), np.arange(len(self.classes_)) == k
+        others = np.where(own, -np.inf, scores)
+        log_odds, slope = scores[:, k] - np.logaddexp.reduce(others, axis=1), own - class_probabilities(others)
+        margin = critical_value(level, np.inf) * np.sqrt(self._coefficients.variance(design.x, slope[:, 1:]))
+        return np.asarray(special.expit(log_odds[:, None] + np.column_stack([np.zeros(len(margin)), -margin, margin])))
 
-    def check(self) -> list[Finding]:
-        if self.result_.diverging[1:].any():
-            names = listing(np.array(self.blueprint_.names)[self.result_.diverging[1:]])
-            message = f"The classes are separated by {names}, so those coefficients have no finite estimate"
-            return [Finding("separation", f'{message}: use Ridge(family="binomial").')]
-        if not self.result_.converged:
-            return [Finding("convergence", 'The fit did not converge: use Ridge(family="binomial").')]
+    def _mean_bands(self, design: Design, level: float) -> dict[str, Floats]:
+        if self._is_binary:
+            return super()._mean_bands(design, level)
+        return {label: self._class_band(design, k, level) for k, label in enumerate(self._labels)}
+
+    @property
+    def _mean_label(self) -> str:
+        return super()._mean_label if self._is_binary else f"probability of each {self._response}"
+
+    @property
+    def _has_deviance_tests(self) -> bool:
+        return self.result_.converged and not self.firth
+
+    def _coefficient_index(self, names: list[str]) -> pd.Index:
+        if self._is_binary:
+            return super()._coefficient_index(names)
+        levels = [self._labels[1:], names]
+        codes = np.indices([len(level) for level in levels]).reshape(2, -1)
+        return pd.MultiIndex(levels, codes, names=["class", "coefficient"], verify_integrity=False)
+
+    def _deviance_on(self, design: Design) -> float:
+        if self._is_binary:
+            return super()._deviance_on(design)
+        scores = self._scores(design)
+        surprise = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(design)), design.y]
+        return float(2 * _weights(design) @ surprise)
+
+    def _residuals(self, design: Design) -> Residuals:
+        if not self._is_binary:
+            raise OptionError(f"Row diagnostics need two classes, and {self._response!r} has {len(self.classes_)}.")
+        return super()._residuals(design)
+
+    def _residual_findings(self, design: Design, rewrite: Rewriter) -> list[Finding]:
+        """Among the rows of one class and the first, a multinomial model is a binary one: look for curves in each."""
+        if self._is_binary:
+            return super()._residual_findings(design, rewrite)
+        fit = self._unscaled
+        for k in range(len(fit.values) if self.converged_ else 0):
+            own = replace(fit, values=fit.values[[k]], root=fit.root[[k]], unbounded=fit.unbounded[[k]])
+            pair = design.take(np.flatnonzero((design.y == 0) | (design.y == k + 1)))
+            residuals = Residuals(pair, (pair.y > 0).astype(float), own.predict(pair.x)[:, 0], Binomial(), own)
+            checks = ResidualChecks(residuals, rewrite)
+            if residuals.df_resid >= MIN_DF and (found := checks.non_linearity(LEVEL / len(fit.values))):
+                return found
         return []
 
-    def _describe(self) -> list[Block]:
-        stats = self.fit_stats()
-        modelled = self.classes_[self._positive(self.classes_)]
-        facts = {
-            "Deviance": f"{number(stats.deviance)} on {int(stats.df_resid):,} degrees of freedom",
-            "Null deviance": stats.null_deviance,
-            "AIC, BIC": (stats.aic, stats.bic),
-        }
-        return [f"Coefficients are on the log odds that {self._response} is {modelled}.", self.coef_table(), facts]
+    def _scale_text(self) -> str:
+        against = f"Coefficients are on the log odds of each class of {self._response} against {self._labels[0]}."
+        return (super()._scale_text() if self._is_binary else against) + " They have Firth's correction." * self.firth
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+
+def _weights(design: Design) -> Floats:
+    return np.ones(len(design)) if design.weights is None else design.weights

@@ -99,7 +99,7 @@ def _obstacle(small: Comparand, large: Comparand) -> str | None:
         if responses[0] == responses[1]:
             return "their rows have different responses. Fit both to one table"
         return "their responses, {} and {}, are not on one scale".format(*responses)
-    if not np.array_equal(*(np.ones(len(a)) if d.weights is None else d.weights for d in (a, b))):
+    if not np.all((1 if a.weights is None else a.weights) == (1 if b.weights is None else b.weights)):
         return "their rows have different weights"
     if small.family != large.family or (small.log_lik is None) != (large.log_lik is None):
         return f"one is {small.family}, and the other {large.family}"

@@ -1,6 +1,7 @@
 """Ordinary and weighted least squares."""
 
 from dataclasses import field
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,63 +10,168 @@ from scipy import special
 
 from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
-from fhat.core.estimator import check_choice
+from fhat.core.errors import OptionError, count, warn
+from fhat.core.estimator import check_choice, check_number
+from fhat.core.records import Finding
 from fhat.design.design import Design
+from fhat.design.expressions import Column
 from fhat.design.sample import Sample
 from fhat.display.summary import Block
 from fhat.display.text import number, p_value
-from fhat.models.linear.coefficients import LinearModel, critical_value
+from fhat.models.linear.checks import ResidualChecks
+from fhat.models.linear.coefficients import critical_value
+from fhat.models.linear.model import LinearModel
 from fhat.models.linear.nested import Comparand, family_label
-from fhat.numerics.least_squares import from_moments, least_squares
+from fhat.models.linear.remedies import Rewriter
+from fhat.models.linear.residuals import Residuals, time_order
+from fhat.numerics.families import Gaussian
+from fhat.numerics.least_squares import LeastSquares, from_moments, least_squares
+from fhat.numerics.residual_tests import breusch_pagan, durbin_watson
+from fhat.numerics.sandwich import MAX_LEVERAGE, default_lags, heteroscedastic_root, newey_west_root
+from fhat.numerics.wald import Coefficients
 from fhat.resample.folds import Splits
 from fhat.resample.shared import fold_moments
 
-MAX_LEVERAGE = 1 - 1e-6  # Beyond this, a row decides a coefficient alone, and leaving it out needs a refit.
+EXACT = 1e-20  # A residual sum of squares below this share of the total is rounding error.
 
 
 class OLS(LinearModel):
     """Least squares: minimises Σ w (y − xᵀβ)², with t tests and intervals as R's `lm` has them.
 
-    `sample_weight` holds precision weights: a row's variance is σ²/w.
+    `sample_weight` holds precision weights: a row's variance is σ²/w. `cov` chooses the covariance of all tests and
+    intervals: `"HC0"` to `"HC3"` allow for unequal variances (MacKinnon and White 1985), and `"HAC"` also for errors
+    that are correlated up to `lags` rows apart (Newey and West 1987).
 
     >>> import fhat as fh
     >>> fh.OLS("medv ~ lstat").fit(fh.datasets.load("Boston")).coef_.round(3)
     array([-0.95])
     """
 
+    cov: Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"] = "classical"
+    lags: int | None = None
+
+    linear_: LeastSquares = field(init=False)
     log_weights_: float = field(init=False)
+    sandwich_: Floats | None = field(init=False)
+    """A root of the robust covariance, in the whitened coordinates of `linear_`."""
 
     title: ClassVar[str] = "Least squares"
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        if self.lags is not None:
+            check_number("lags", self.lags, 0, whole=True)
+            if self.cov != "HAC":
+                raise OptionError('lags= applies only with cov="HAC".')
+
     def _fit(self, design: Design) -> None:
         self._require_rows(design)
-        self._keep(least_squares(design.x, design.net_y, design.weights, intercept=design.intercept), design)
+        self.linear_ = least_squares(design.x, design.net_y, design.weights, intercept=design.intercept)
         self.log_weights_ = 0.0 if design.weights is None else float(np.log(design.weights).sum())
+        self.sandwich_ = self._sandwich(design) if self.cov != "classical" and self._df_resid else None
+        self._warn_of_fit()
+
+    def _sandwich(self, design: Design) -> Floats:
+        residual = design.y - self._predict(design)
+        weights = np.ones(len(design)) if design.weights is None else design.weights
+        if self.cov != "HAC":
+            return heteroscedastic_root(self.linear_, design.x, residual, weights, self.cov)
+        if self._lags >= len(design):
+            raise OptionError(f"lags must be below the number of rows, {len(design):,}, not {self._lags:,}.")
+        return newey_west_root(self.linear_, design.x, residual, weights, time_order(design), self._lags)
 
     def _predict(self, design: Design) -> Floats:
-        return self._linear_predictor(design)
+        fit = self.linear_.predict(design.x)
+        return fit if design.offset is None else fit + design.offset
+
+    @property
+    def _lags(self) -> int:
+        return default_lags(self.n_rows_) if self.lags is None else self.lags
 
     @property
     def _df_resid(self) -> int:
         return self.linear_.n - self.linear_.rank
 
     @property
+    def _test_df(self) -> float:
+        return self._df_resid
+
+    @property
     def _variance(self) -> float:
         return self.linear_.rss / self._df_resid if self._df_resid else np.nan
 
-    def _std_errors(self) -> tuple[Floats, float]:
-        return np.sqrt(self._variance) * np.linalg.norm(self.linear_.root(), axis=1), self._df_resid
+    @property
+    def _is_exact(self) -> bool:
+        rounding = (1e-15 * self.linear_.intercept) ** 2 * self.linear_.weight
+        return not self._df_resid or self.linear_.rss <= EXACT * self.linear_.tss + rounding
+
+    @property
+    def _spread(self) -> Floats:
+        return self.linear_.spread
+
+    @property
+    def _unscaled(self) -> Coefficients:
+        return Coefficients.of(self.linear_)
+
+    @property
+    def _coefficients(self) -> Coefficients:
+        return Coefficients.of(self.linear_, np.sqrt(self._variance) if self.sandwich_ is None else self.sandwich_)
+
+    def _fit_findings(self) -> list[Finding]:
+        findings = [] if self.linear_.kept.all() else self._aliased_findings()
+        if not self._df_resid:
+            message = "There are as many coefficients as rows, so the fit is exact and nothing can be tested"
+            findings.append(Finding("exact_fit", f'{message}: use Ridge, Lasso, or Stepwise(direction="forward").'))
+        return findings
 
     def predict_interval(
         self, X: TableLike, level: float = 0.95, kind: Literal["prediction", "confidence"] = "prediction"
     ) -> pd.DataFrame:
-        """Return `fit`, `lower` and `upper`: for a new observation of weight 1, or for the mean (`"confidence"`)."""
+        """Return `fit`, `lower` and `upper`: for a new observation, or for the mean (`"confidence"`).
+
+        After a weighted fit, the new observation has a weight of one.
+        """
         check_choice("kind", kind, ("prediction", "confidence"))
         with parallel.threads(self.n_jobs):
-            design, fit = self._predict_new(X)
-            variance = self._variance * (self.linear_.variance(design.x) + (kind == "prediction"))
+            design = self._new_design(X)
+            return self._interval_table(design, *self._band(design, level, kind == "prediction").T)
+
+    def _band(self, design: Design, level: float, noise: bool) -> Floats:
+        variance = self._coefficients.variance(design.x) + noise * self._variance
         margin = critical_value(level, self._df_resid) * np.sqrt(variance)
-        return self._interval_table(design, fit, fit - margin, fit + margin)
+        return self._predict(design)[:, None] + np.outer(margin, [0, -1, 1])
+
+    def _mean_bands(self, design: Design, level: float) -> dict[str, Floats]:
+        return {"": self._band(design, level, noise=False)}
+
+    def _residuals(self, design: Design) -> Residuals:
+        return Residuals(design, design.y, self._predict(design), Gaussian(), self._unscaled)
+
+    def _was_fitted_to(self, design: Design) -> bool:
+        residual, linear = self._residuals(design).pearson, self.linear_
+        rounding = (
+            1e-14 * np.sqrt(linear.weight) * (abs(linear.intercept) + np.abs(linear.centre) @ np.abs(linear.coef))
+        )
+        slack = 1e-7 * np.sqrt(linear.rss) + 1e-10 * np.sqrt(linear.tss) + rounding
+        return bool(abs(np.linalg.norm(residual) - np.sqrt(linear.rss)) <= slack)
+
+    def _residual_findings(self, design: Design, rewrite: Rewriter) -> list[Finding]:
+        if not self._is_exact:
+            return ResidualChecks(self._residuals(design), rewrite, self.cov).all()
+        message = "The fit is exact, so the tests mean nothing: check whether a predictor is made from the response."
+        return [Finding("exact_fit", message)] if self._df_resid else []
+
+    @cached_property
+    def residual_tests_(self) -> dict[str, float]:
+        """The statistics that need the training rows. They are worked out when first asked for, and saved."""
+        with parallel.threads(self.n_jobs):
+            if self._is_exact or (design := self._intact_design()) is None:
+                return {"durbin_watson": np.nan, "breusch_pagan": np.nan}
+            residual = self._residuals(design).pearson
+            return {
+                "durbin_watson": durbin_watson(residual[time_order(design)]),
+                "breusch_pagan": breusch_pagan(design.x, residual),
+            }
 
     def fit_stats(self) -> pd.Series:
         """Return the statistics of the whole fit. Without an intercept, R² and F are about zero, as in R."""
@@ -77,7 +183,9 @@ class OLS(LinearModel):
             linear.rank - linear.has_intercept,
         )
         with np.errstate(divide="ignore", invalid="ignore"):
-            f_statistic = (tss - rss) / df_model / self._variance if df_model else np.nan
+            f_statistic = np.maximum(tss - rss, 0) / df_model / self._variance if df_model else np.nan
+            if self.sandwich_ is not None and df_model:
+                f_statistic = self._coefficients.wald(np.flatnonzero(linear.kept), np.empty(0, int)) / df_model
             log_lik = (self.log_weights_ - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
             return pd.Series(
                 {
@@ -94,23 +202,34 @@ class OLS(LinearModel):
                     "aic": -2 * log_lik + 2 * (linear.rank + 1),
                     "bic": -2 * log_lik + np.log(n) * (linear.rank + 1),
                 }
+                | self.residual_tests_
             )
 
     def _describe(self) -> list[Block]:
         stats, df_model = self.fit_stats(), self.linear_.rank - self.linear_.has_intercept
+        plain = isinstance(self.blueprint_.formula.response, Column)
         facts = {
             "Residual standard error": f"{number(stats.rse)} on {self._df_resid:,} degrees of freedom",
             "R²": f"{stats.r2:.4f} (adjusted {stats.adj_r2:.4f})",
             "F test of all terms": f"{number(stats.f_statistic)} on {df_model:,} and {self._df_resid:,} "
             f"degrees of freedom, p {p_value(stats.f_p_value)}",
             "AIC, BIC": (stats.aic, stats.bic),
+            "Durbin-Watson": stats.durbin_watson,
+            "Breusch-Pagan": stats.breusch_pagan,
         }
         if not df_model:
-            del facts["F test of all terms"]
-        return [self.coef_table(), facts]
+            del facts["F test of all terms"], facts["Breusch-Pagan"]
+        if self.cov != "classical":
+            facts["Covariance"] = f"HAC, with {count(self._lags, 'lag')}" if self.cov == "HAC" else self.cov
+        scale = f"These measure the fit to {self._response}: they do not compare with those of another response."
+        return [self.coef_table(), *self._term_blocks(), facts, *([] if plain else [scale])]
 
     def _comparand(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> Comparand:
-        design = self._labelled_design(X, y, sample_weight)
+        if self.cov != "classical":
+            warn(
+                f'anova assumes independent errors of equal variance: for tests with cov="{self.cov}", use term_table.'
+            )
+        design = self._training_design(X, y, sample_weight)
         return Comparand(design, design.x, family_label(), self.linear_.rss, self._df_resid, self._variance)
 
     def shortcut(self, sample: Sample, splits: Splits) -> Floats | None:

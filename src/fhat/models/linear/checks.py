@@ -1,0 +1,315 @@
+"""What is wrong with a linear model, in plain words. A finding needs a pattern that is both clear and large."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy import special
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.errors import listing
+from fhat.core.records import Finding
+from fhat.design.design import Design
+from fhat.design.expressions import Column, columns_in, label
+from fhat.design.factor import Factor
+from fhat.design.formula import Term
+from fhat.display.text import number, p_value
+from fhat.models.linear.remedies import Rewriter, flexible
+from fhat.models.linear.residuals import Residuals, time_order
+from fhat.numerics import residual_tests
+from fhat.numerics.least_squares import least_squares, qr_triangle
+from fhat.numerics.residual_tests import Pattern, rank_powers
+from fhat.numerics.sandwich import MAX_LEVERAGE, default_lags
+
+LEVEL = 0.015  # Of each check, shared among all the columns or rows that it tries.
+MAX_ROWS = 20_000  # A pattern large enough to report is plain in a sample of this many.
+MIN_DF = 5
+
+MIN_EXPLAINED = 0.01  # The share of the deviance that a curve must explain.
+MIN_AUTOCORRELATION = 0.2
+MIN_SPREAD_RATIO = 1.5
+MIN_DISPERSION = 1.25
+MIN_LEVERAGE = 0.2
+MIN_COOKS = 0.5
+MIN_INFLATION = 10
+
+FITTED = "the fitted values"
+
+
+def missing_margins(rewrite: Rewriter) -> list[Finding]:
+    """Find interactions whose main effects, or lower interactions, are not in the formula."""
+    terms = rewrite.formula.terms
+    present = {frozenset(columns_in(*term)) for term in terms}
+    absent: dict[frozenset[str], tuple[Term, Term]] = {}
+    for term in (term for term in terms if 1 < len(term) <= 8):
+        for margin in (margin for size in range(1, len(term)) for margin in combinations(term, size)):
+            if (key := frozenset(columns_in(*margin))) not in present:
+                absent.setdefault(key, (margin, term))
+    if not absent:
+        return []
+    margins, owners = zip(*absent.values(), strict=True)
+    message = (
+        f"The formula has {_names(*dict.fromkeys(owners))} without {_names(*margins)}, so the interaction must "
+        f"stand in for what is missing. Unless that is meant, use {rewrite(add=margins)}."
+    )
+    return [Finding("hierarchy", message)]
+
+
+def collinearity(design: Design, rewrite: Rewriter) -> list[Finding]:
+    """Find main effects that the others nearly determine. A column's own powers and interactions do not count."""
+    blueprint, groups = design.blueprint, dict[tuple[str, ...], list[int]]()
+    for term, span in zip(rewrite.formula.terms, blueprint.spans, strict=False):
+        if len(term) == 1:
+            groups.setdefault(columns_in(*term), []).extend(range(span.start, span.stop))
+    if len(groups) < 2:
+        return []
+    owner = np.repeat(np.arange(len(groups)), [len(group) for group in groups.values()])
+    rows = _sample(design)
+    x = design.x[np.ix_(rows, np.concatenate([np.array(group, int) for group in groups.values()]))]
+    fit = least_squares(x, np.arange(len(x), dtype=float), None if design.weights is None else design.weights[rows])
+    owner, inflation = owner[fit.kept], np.ones(len(groups))
+    for k in np.unique(owner):  # The largest inflation of any combination of the group's columns.
+        own = x[:, np.flatnonzero(fit.kept)[owner == k]] - fit.centre[fit.kept][owner == k]
+        own *= 1 if design.weights is None else np.sqrt(design.weights[rows])[:, None]
+        inflation[k] = np.linalg.norm(qr_triangle(own) @ fit.inverse_root[owner == k], 2) ** 2
+    worst = [k for k in np.argsort(-inflation) if inflation[k] > MIN_INFLATION]
+    if not worst:
+        return []
+    keys = list(groups)
+    named = listing((f"{', '.join(keys[k])!r} ({number(inflation[k], 3)})" for k in worst), quote=False)
+    dropped = [term for term in rewrite.formula.terms if set(keys[worst[0]]) <= set(columns_in(*term))]
+    message = (
+        f"Collinearity inflates the variance of the coefficients of {named}, so their separate effects are poorly "
+        f"determined, though predictions are not harmed. Drop one, as in {rewrite(drop=dropped)}, or use Ridge."
+    )
+    return [Finding("collinearity", message)]
+
+
+@dataclass(frozen=True)
+class ResidualChecks:
+    """The checks that read a fit's residuals. `cov` is the covariance in use, which may allow for a fault already."""
+
+    fit: Residuals
+    rewrite: Rewriter
+    cov: str | None = None
+
+    def all(self) -> list[Finding]:
+        if self.fit.df_resid < MIN_DF:
+            return []
+        overdispersed = self.overdispersion()
+        outliers = [] if overdispersed else self.outliers()
+        patterns = self.non_linearity() + self.correlated_errors() + self.unequal_variance()
+        return patterns + overdispersed + outliers + self.high_leverage()
+
+    def non_linearity(self, level: float = LEVEL) -> list[Finding]:
+        fit, rows = self.fit, self._rows
+        x, weights = fit.design.x[rows], fit.weights[rows]
+        root = np.sqrt(weights)[:, None]
+        span = least_squares(x, fit.eta[rows], weights, intercept=fit.design.intercept).whiten(x) * root
+        residual = fit.pearson[rows] * (-1 if fit.family.link.name == "inverse" else 1)
+        residual = residual - span @ (span.T @ residual)
+        candidates = {name: values[rows] for name, values in self._numbers.items()} | {FITTED: self._predictor}
+        known = fit.family.name == "binomial"
+        residual /= np.sqrt(fit.prior[rows] @ fit.prior[rows] / fit.prior[rows].sum()) if known else 1
+        total = np.square(fit.deviance[rows]).sum() / fit.prior[rows].mean() if known else residual @ residual
+
+        def test(values: Array) -> Pattern:
+            found = residual_tests.added_columns(span, residual, rank_powers(values, 3) * root, known)
+            return Pattern(found.p_value, float(found.size / total))
+
+        found = _clear(
+            dict(zip(candidates, parallel.each(test, candidates.values()), strict=True)), level, MIN_EXPLAINED
+        )
+        if not found:
+            return []
+        columns = [name for name in found if name != FITTED][:3]
+        best = found[columns[0] if columns else FITTED]
+        evidence = f"a curve would explain {best.size:.0%} of what is left, p {p_value(best.p_value)}"
+        if not columns:
+            remedy = f"try {self.rewrite.logged()}, or " if self._can_take_logs else ""
+            message = f"The residuals bend against {FITTED} ({evidence}), so the effects do not add up on this scale: "
+            known_terms = set(map(frozenset, self.rewrite.formula.terms))
+            pairs = [a + b for a, b in combinations(self._strongest_terms(), 2) if frozenset(a + b) not in known_terms]
+            remedy += f"add interactions, as in {self.rewrite(add=pairs)}" if pairs else "add interactions or curves"
+            return [Finding("non_linearity", f"{message}{remedy}.")]
+        spans = dict(zip(fit.design.blueprint.terms, fit.design.blueprint.spans, strict=True))
+        present = {name: self.rewrite.terms_of(name) for name in columns}
+        widths = {name: sum(spans[t].stop - spans[t].start for t in terms) for name, terms in present.items()}
+        curves = [(flexible(name, self._numbers[name], max(width, 1)),) for name, width in widths.items()]
+        formula = self.rewrite(drop=[term for terms in present.values() for term in terms], add=curves)
+        message = f"The residuals bend against {listing(columns)} ({evidence}), so the formula misses a curve"
+        return [Finding("non_linearity", f"{message}: try {formula}.")]
+
+    def correlated_errors(self) -> list[Finding]:
+        fit, design = self.fit, self.fit.design
+        steps = np.diff(fit.y)
+        is_sorted = (steps >= 0).all() or (steps <= 0).all()  # By the response, which makes any residuals drift.
+        if self.cov == "HAC" or (design.rows.time is None and (is_sorted or self._has_counted_rows)):
+            return []
+        found = residual_tests.autocorrelation(fit.deviance[time_order(design)])
+        if found.p_value > LEVEL or abs(found.size) < MIN_AUTOCORRELATION:
+            return []
+        reach = np.log(0.05) / np.log(min(abs(found.size), 0.99))  # The lag at which such a correlation fades.
+        lags = int(min(max(default_lags(len(design)), 2 * reach), len(design) // 4))
+        remedy = f'cov="HAC", lags={lags}' if self.cov else f"fh.bootstrap(model, table, block_length={lags + 1})"
+        message = (
+            f"Each residual is correlated with the next in {'row' if design.rows.time is None else 'time'} order "
+            f"(correlation {found.size:.2f}, p {p_value(found.p_value)}), so the standard errors are likely too "
+            f"{'small' if found.size > 0 else 'large'}. Add what neighbouring rows share, or use {remedy}."
+        )
+        return [Finding("correlated_errors", message)]
+
+    def unequal_variance(self) -> list[Finding]:
+        fit, rows, blueprint = self.fit, self._rows, self.fit.design.blueprint
+        if fit.family.name not in ("gaussian", "gamma") or self.cov not in (None, "classical"):
+            return []
+        rows = rows[np.isfinite(fit.standardized[rows])]
+        residual = fit.standardized[rows]
+
+        def test(values: Array | slice) -> Pattern:
+            columns = fit.design.x[rows, values] if isinstance(values, slice) else rank_powers(values[rows], 2)
+            return residual_tests.changing_spread(residual, columns)
+
+        candidates: dict[str, Array | slice] = {FITTED: _rounded(fit.fitted), **self._numbers}
+        for term, span in zip(blueprint.terms, blueprint.spans, strict=True):
+            if len(term) == 1 and term[0] in blueprint.levels:
+                candidates[label(term[0])] = span
+        patterns = dict(zip(candidates, parallel.each(test, candidates.values()), strict=True))
+        found = _clear(patterns, 2 * LEVEL, MIN_SPREAD_RATIO)
+        if not found:
+            return []
+        name, best = next(iter(found.items()))
+        remedies = ['use cov="HC3"'] if self.cov else ["use fh.bootstrap(model, table)"]
+        if self._can_take_logs and FITTED in found and np.cov(fit.fitted[rows], np.abs(residual))[0, 1] > 0:
+            remedies.append(f"model the logarithm: {self.rewrite.logged()}")
+        message = (
+            f"The residuals' spread changes with {name if name == FITTED else repr(name)} (by a factor of "
+            f"{best.size:.1f}, p {p_value(best.p_value)}), so standard errors and prediction intervals are off. "
+            f"For the standard errors {', or '.join(remedies)}."
+        )
+        return [Finding("unequal_variance", message)]
+
+    def overdispersion(self) -> list[Finding]:
+        fit = self.fit
+        if fit.family.name != "poisson":
+            return []
+        found = residual_tests.overdispersion(fit.pearson, fit.prior * fit.fitted, fit.df_resid)
+        if found.p_value > LEVEL or found.size < MIN_DISPERSION:
+            return []
+        message = (
+            f"The counts vary {number(found.size, 3)} times as much as Poisson counts do (p {p_value(found.p_value)}), "
+            f"so the standard errors are too small by a factor of about {np.sqrt(found.size):.1f}: "
+            'use family="negative_binomial" or family="quasipoisson".'
+        )
+        return [Finding("overdispersion", message)]
+
+    def outliers(self) -> list[Finding]:
+        fit, family = self.fit, self.fit.family
+        size = np.nan_to_num(np.abs(fit.studentized), posinf=np.inf)
+        if family.name == "binomial":
+            size = size / np.sqrt(fit.prior)
+        elif family.name == "quasipoisson":  # Small counts have a deviance well below their dispersion.
+            size = np.minimum(size, 1.5 * np.nan_to_num(np.abs(fit.standardized)))
+        limit = -special.stdtrit(fit.df_resid - 1 if family.estimates_dispersion else np.inf, LEVEL / 2 / len(size))
+        rows = _ranked(size, size > limit)
+        if not len(rows):
+            return []
+        message = (
+            f"The response is far from its fit in {fit.design.rows.name(rows)} (studentised residual "
+            f"{'up to ' * (len(rows) > 1)}{number(size[rows[0]], 3)}, where chance explains up to {limit:.1f}). "
+            f"Check for a mistake, and see what changes with {self._without(rows, 'student_residual.abs()', limit)}."
+        )
+        return [Finding("outliers", message)]
+
+    def high_leverage(self) -> list[Finding]:
+        fit, n = self.fit, len(self.fit.y)
+        leverage, average = np.nan_to_num(fit.leverage), fit.coefficients.rank / n
+        high = (leverage > min(3 * average, 0.5 + average / 2)) & ((leverage > MIN_LEVERAGE) | (fit.cooks > MIN_COOKS))
+        if high.any() and self._numbers and n > len(self._numbers) + 2:
+            # The ends of a polynomial have leverage by design: a row must also be further out than normal data go.
+            x = np.column_stack(list(self._numbers.values())).astype(float, copy=False)
+            cloud = least_squares(x, fit.y)
+            df, distance = max(cloud.rank - 1, 1), (cloud.variance(x[high]) - 1 / n) * n / (n - 1)
+            high[high.copy()] = special.betainc((n - df - 1) / 2, df / 2, np.clip(1 - distance, 0, 1)) < LEVEL / n
+        else:
+            high[:] = False
+        rows = _ranked(leverage, high | (leverage > MAX_LEVERAGE))
+        if not len(rows):
+            return []
+        message = (
+            f"The predictors are unusual in {fit.design.rows.name(rows)} (leverage {'up to ' * (len(rows) > 1)}"
+            f"{number(leverage[rows[0]], 2)}, against an average of {number(average, 2)}), so the fit leans on "
+            f"{'them' if len(rows) > 1 else 'it'}. Check for a mistake or a rare level, and see what changes with "
+            f"{self._without(rows, 'leverage', 0.999 * leverage[rows[-1]])}."
+        )
+        return [Finding("high_leverage", message)]
+
+    @cached_property
+    def _rows(self) -> Ints:
+        return _sample(self.fit.design)
+
+    @cached_property
+    def _numbers(self) -> dict[str, Array]:
+        """The table's columns that enter as numbers, with any gaps at the mean."""
+        blueprint, table = self.fit.design.blueprint, self.fit.design.sample.table
+        names = columns_in(*(v for v in blueprint.formula.variables if v not in blueprint.levels))
+        table = blueprint.imputation(table) if blueprint.imputation else table
+        return {name: values for name in names if not isinstance(values := table[name], Factor)}
+
+    @property
+    def _predictor(self) -> Floats:
+        offset = self.fit.design.offset
+        return _rounded((self.fit.eta if offset is None else self.fit.eta - offset)[self._rows])
+
+    @property
+    def _has_counted_rows(self) -> bool:
+        return self.fit.family.name == "binomial" and self.fit.design.weights is not None
+
+    @property
+    def _can_take_logs(self) -> bool:
+        return bool(self.cov and isinstance(self.rewrite.formula.response, Column) and self.fit.y.min() > 0)
+
+    def _strongest_terms(self) -> list[Term]:
+        """Return the three main effects that move the predictor most."""
+        design, coef = self.fit.design, self.fit.coefficients.values[0, 1:]
+        spans = zip(self.rewrite.formula.terms, design.blueprint.spans, strict=False)
+        sizes: dict[Term, float] = {
+            term: np.std(design.x[self._rows, span] @ coef[span]) for term, span in spans if len(term) == 1
+        }
+        return sorted(sizes, key=lambda term: -sizes[term])[:3]
+
+    def _without(self, rows: Ints, measure: str, limit: float) -> str:
+        """Write the code that drops some rows from the user's table."""
+        if len(rows) > 8:
+            return f'table.drop(index=model.diagnostics().query("{measure} > {limit:.4g}").index)'
+        labels = self.fit.design.rows.labels[np.sort(rows)]
+        return f"table.drop(index={(labels if labels.dtype.kind in 'iufO' else labels.astype(str)).tolist()})"
+
+
+def _sample(design: Design) -> Ints:
+    size = max(MAX_ROWS, 10 * design.x.shape[1])
+    if len(design) <= size:
+        return np.arange(len(design))
+    return np.sort(np.random.default_rng(0).choice(len(design), size, replace=False))
+
+
+def _clear(patterns: dict[str, Pattern], level: float, least: float) -> dict[str, Pattern]:
+    """Keep the patterns that are large, and significant after Bonferroni's correction; the clearest first."""
+    kept = {name: p for name, p in patterns.items() if p.p_value < level / len(patterns) and p.size >= least}
+    return dict(sorted(kept.items(), key=lambda item: (item[1].p_value, -item[1].size)))
+
+
+def _ranked(size: Floats, chosen: Array) -> Ints:
+    rows = np.flatnonzero(chosen)
+    return rows[np.argsort(-size[rows], kind="stable")]
+
+
+def _rounded(values: Floats) -> Floats:
+    """Make values tie that differ by rounding error alone."""
+    return np.asarray(np.round((values - values[0]) / (np.ptp(values) or 1), 9))
+
+
+def _names(*terms: Term) -> str:
+    return listing(":".join(map(label, term)) for term in terms)

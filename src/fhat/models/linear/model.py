@@ -1,0 +1,214 @@
+"""What least squares and generalised linear models share: a linear predictor, and the inference that rests on it."""
+
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel
+from fhat.core.arrays import ColumnLike, Floats, TableLike
+from fhat.core.errors import DataError, count, listing, silence, warn
+from fhat.core.records import Finding
+from fhat.design.design import Design
+from fhat.display.figures import Figure
+from fhat.display.paths import coefficient_figure
+from fhat.display.summary import Block, Heading
+from fhat.models.base import Plots
+from fhat.models.linear import checks, coefficients, plots
+from fhat.models.linear.coefficients import INTERCEPT
+from fhat.models.linear.nested import deviance_test
+from fhat.models.linear.remedies import Rewriter
+from fhat.models.linear.residuals import Residuals
+from fhat.models.supervised import Supervised
+from fhat.numerics.wald import Coefficients
+
+CHANGED = "The training array has been changed since the fit"
+
+
+class LinearModel(Supervised):
+    """A model whose predictor is linear in unpenalised coefficients.
+
+    Methods that read the training rows take `X`, `y` and `sample_weight` as `fit` did, which only a loaded model needs.
+    """
+
+    takes_offset: ClassVar[bool] = True
+    keeps_rows: ClassVar[bool] = True
+
+    # What a subclass provides.
+
+    @property
+    def _unscaled(self) -> Coefficients:
+        """The coefficients, with their covariance at a dispersion of one."""
+        raise NotImplementedError
+
+    @property
+    def _coefficients(self) -> Coefficients:
+        """The coefficients, with the covariance that tests and intervals use."""
+        raise NotImplementedError
+
+    @property
+    def _test_df(self) -> float:
+        """The degrees of freedom of the dispersion's estimate: infinite, if it is known."""
+        raise NotImplementedError
+
+    @property
+    def _spread(self) -> Floats:
+        """The standard deviations of the design's columns."""
+        raise NotImplementedError
+
+    def _residuals(self, design: Design) -> Residuals:
+        raise NotImplementedError
+
+    def _was_fitted_to(self, design: Design) -> bool:
+        """Whether these rows give the deviance that the fit had."""
+        raise NotImplementedError
+
+    def _mean_bands(self, design: Design, level: float) -> dict[str, Floats]:
+        """Return the mean and its limits as row × 3: under the name "", or for each of several classes."""
+        raise NotImplementedError
+
+    def _residual_findings(self, design: Design, rewrite: Rewriter) -> list[Finding]:
+        raise NotImplementedError
+
+    def _fit_findings(self) -> list[Finding]:
+        """Return what the fit itself revealed. `fit` warns of these."""
+        return []
+
+    # Results.
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients but the intercept, with a row for each log odds if several. An aliased column's is zero."""
+        values = self._unscaled.values
+        return values[0, 1:] if len(values) == 1 else values[:, 1:]
+
+    @property
+    def intercept_(self) -> float | Floats:
+        values = self._unscaled.values
+        return float(values[0, 0]) if len(values) == 1 else values[:, 0]
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Return each coefficient with its standard error, test and interval. An aliased column's row is NaN."""
+        fit = self._coefficients
+        shown = slice(not fit.free[0], None)
+        estimate, std_error = np.where(fit.free, fit.values, np.nan)[:, shown], fit.std_errors[:, shown]
+        index = self._coefficient_index([INTERCEPT, *self.blueprint_.names][shown])
+        return coefficients.wald_table(index, estimate.ravel(), std_error.ravel(), self._test_df, level)
+
+    def term_table(self) -> pd.DataFrame:
+        """Return Wald's test of each term, given all the others but the interactions that contain it (type II)."""
+        fit = self._coefficients
+        hypotheses = list(coefficients.term_hypotheses(self.blueprint_, fit.free[1:]))
+        df = np.array([len(tested) * len(fit.values) for tested, _ in hypotheses], dtype=int)
+        wald = np.array([fit.wald(*hypothesis) for hypothesis in hypotheses])
+        tests = deviance_test(wald, df.astype(float), None if np.isinf(self._test_df) else 1.0, self._test_df)
+        return coefficients.term_table(self.blueprint_, df, *tests)
+
+    def vif(self) -> pd.Series:
+        """Return each term's variance inflation factor: for a term of several columns, the generalised one."""
+        groups = coefficients.term_columns(self.blueprint_, self._unscaled.free[1:])
+        return pd.Series(self._unscaled.inflation(groups), index=self.blueprint_.term_names, name="vif")
+
+    def diagnostics(self, X: TableLike = None, y: ColumnLike = None, sample_weight: ColumnLike = None) -> pd.DataFrame:
+        """Return each training row's fitted value, residuals, leverage and Cook's distance."""
+        with parallel.threads(self.n_jobs):
+            return self._residuals(self._training_design(X, y, sample_weight)).table()
+
+    @cached_property
+    def findings_(self) -> list[Finding]:
+        """What `check` returns. It is worked out when first asked for, and saved with the model."""
+        self.blueprint_  # noqa: B018  (raises if the model is not fitted)
+        rewrite = Rewriter(self.blueprint_.formula, self.formula)
+        findings = self._fit_findings() + checks.missing_margins(rewrite)
+        with parallel.threads(self.n_jobs):
+            if (design := self._intact_design()) is None:
+                return [*findings, Finding("unchecked", f"{CHANGED}, so the residuals were not checked: fit again.")]
+            return findings + self._residual_findings(design, rewrite) + checks.collinearity(design, rewrite)
+
+    def check(self) -> list[Finding]:
+        """Return the faults that the residuals and the design show, each with its evidence and a remedy."""
+        return list(self.findings_)
+
+    # What subclasses use.
+
+    def _require_rows(self, design: Design) -> None:
+        n, p = design.x.shape
+        if p >= n:
+            raise DataError(
+                f"{count(n, 'row')} cannot determine the coefficients of {count(p, 'column')}: use Ridge, Lasso, "
+                'or Stepwise(direction="forward"), or fewer terms.'
+            )
+
+    def _aliased_findings(self) -> list[Finding]:
+        if (kept := self._unscaled.free[1:]).all():
+            return []
+        names = listing(np.array(self.blueprint_.names)[~kept])
+        return [Finding("aliased", f"Left out {names}: constant, or a linear combination of earlier columns.")]
+
+    def _warn_of_fit(self) -> None:
+        for finding in self._fit_findings():
+            warn(finding.message)
+
+    def _coefficient_index(self, names: list[str]) -> pd.Index:
+        return pd.Index(names)
+
+    def _linear_predictors(self, design: Design) -> Floats:
+        eta = self._unscaled.predict(design.x)
+        return eta if design.offset is None else eta + design.offset[:, None]
+
+    def _intact_design(self) -> Design | None:
+        """Return the training rows, unless they are the user's own array and that has been written to."""
+        design = self._labelled_design()
+        return design if design.x is not design.sample.table.matrix or self._was_fitted_to(design) else None
+
+    def _training_design(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> Design:
+        if X is None:
+            if (design := self._intact_design()) is None:
+                raise DataError(f"{CHANGED}: pass the rows as they were as X= and y=, or fit again.")
+            return design
+        with silence():
+            design = self._labelled_design(X, y, sample_weight)
+        if len(design) != self.n_rows_ or not self._was_fitted_to(design):
+            raise DataError(
+                "These are not the rows that the model was fitted to: pass the same X, y and sample_weight."
+            )
+        return design
+
+    def _term_blocks(self) -> list[Block]:
+        """Return the tests of the terms that have several coefficients, for a summary."""
+        fit = self._unscaled
+        if all((span.stop - span.start) * len(fit.values) < 2 for span in self.blueprint_.spans):
+            return []
+        table = LinearModel.term_table(self)
+        heading = Heading(f"Terms with several coefficients ({'Wald χ²' if np.isinf(self._test_df) else 'F'} tests)")
+        return [heading, table[table["df"] > 1]] if (table["df"] > 1).any() else []
+
+    # Figures.
+
+    @property
+    def _mean_label(self) -> str:
+        return self._response
+
+    def _with_residuals(self, means: Floats, rows: Design) -> Floats:
+        """Return what the rows' responses would have been, had their means been these."""
+        return np.asarray(means + rows.y - self._predict(rows))
+
+    def _plots(self) -> Plots:
+        shapes = [] if self.task == "classification" else ["qq", "scale"]
+        panels = {"diagnostics": ["residuals", *shapes, "leverage"]}
+        panels |= {kind: [kind] for kind in ("residuals", "order", *shapes, "leverage")}
+        kinds: Plots = {kind: partial(plots.plot_residuals, self, chosen) for kind, chosen in panels.items()}
+        if len(self._unscaled.values) > 1:
+            kinds = {}
+        if self.blueprint_.width:
+            kinds |= {"effect": partial(plots.plot_effects, self), "coefficients": self._plot_coefficients}
+        if "_design" not in vars(self) and "coefficients" in kinds:  # A loaded model's default needs no rows.
+            kinds = {"coefficients": kinds["coefficients"]} | kinds
+        return kinds | super()._plots()
+
+    def _plot_coefficients(self) -> Figure:
+        fit = self._unscaled
+        spread = np.where(fit.diverging, np.nan, np.append(np.nan, self._spread))[:, int(not fit.free[0]) :]
+        table = self.coef_table()[["estimate", "conf_low", "conf_high"]].mul(spread.ravel(), axis=0)
+        return coefficient_figure(table, "effect of one standard deviation, with its 95% interval")
