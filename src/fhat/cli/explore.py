@@ -1,11 +1,14 @@
 """`fhat explore`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fhat.cli.options import File, Reading, reads_tables
+from fhat.cli.terminal import tell
+from fhat.core.errors import OptionError
 
 
 @reads_tables
@@ -13,8 +16,21 @@ def explore(
     file: File,
     reading: Reading,
     other: Annotated[
-        Path | None, typer.Argument(metavar="[OTHER]", help="A second table to compare with.", show_default=False)
+        Path | None, typer.Argument(metavar="OTHER", help="A second table to compare with.", show_default=False)
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PAGE.html", help="Also write a page with plots.", show_default=False)
     ] = None,
 ) -> None:
     """Describe a table's columns, and show what is wrong with the data."""
-    print(reading.read(file))
+    from fhat.studies import exploration
+
+    if out and out.suffix.lower() not in (".html", ".htm"):  # So a slip cannot put a page in place of a table.
+        raise OptionError(f"--out must name an HTML file, such as {out.stem or 'explore'}.html.")
+    found = exploration.explore(reading.read(file), other and reading.read(other), reading.kinds)
+    found = replace(found, labels=(str(file), str(other)))
+    if out:
+        found.report(out, title=file.name)
+    print(found.summary())
+    if out:
+        tell(f"Wrote {out}.")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from rich.cells import cell_len
 
 from fhat.core.arrays import Ints
 from fhat.display.text import printable
@@ -44,8 +45,9 @@ def canvas(
 
 
 def short(name: object, most: int = 32) -> str:
-    """Return a name as it fits in a figure."""
+    """Return a name as it fits in a figure, where a Chinese character is as wide as two letters."""
     text = printable(name)
+    most = max(4, most * len(text) // max(cell_len(text), len(text), 1))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 

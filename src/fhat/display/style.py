@@ -6,8 +6,23 @@ from typing import Any
 import matplotlib
 import matplotlib.figure
 from cycler import cycler
+from matplotlib.font_manager import fontManager
 
 from fhat.display.figures import COLOURS, INK, RULE
+
+_SCRIPTS = "Arabic Bengali Devanagari Ethiopic Gujarati Gurmukhi Kannada Khmer Malayalam Myanmar Tamil Telugu Thai"
+# For the scripts that matplotlib's own font lacks: of each group, the first that the machine has.
+_FALLBACKS = (
+    ("Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "Source Han Sans SC", "WenQuanYi Zen Hei"),
+    ("PingFang SC", "Hiragino Sans GB", "Microsoft YaHei", "SimHei", "Droid Sans Fallback"),
+    ("Hiragino Sans", "Yu Gothic", "IPAGothic"),
+    ("Apple SD Gothic Neo", "Malgun Gothic", "NanumGothic"),
+    *((f"Noto Sans {script}",) for script in _SCRIPTS.split()),
+    ("Nirmala UI", "Arial Unicode MS", "FreeSans"),
+    ("Leelawadee UI", "Thonburi"),
+)
+_INSTALLED = {font.name for font in fontManager.ttflist}
+_FONTS = [font for group in _FALLBACKS for font in [font for font in group if font in _INSTALLED][:1]]
 
 STYLE: Any = {
     "axes.axisbelow": True,
@@ -20,6 +35,7 @@ STYLE: Any = {
     "axes.titlesize": 11,
     "axes.titleweight": "bold",
     "axes.formatter.use_mathtext": False,
+    "font.family": ["DejaVu Sans", *_FONTS, "sans-serif"],
     "font.size": 10,
     "legend.fontsize": 9,
     "legend.frameon": False,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 SMALLEST_P_VALUE = 1e-16
 
 
@@ -34,6 +34,8 @@ def p_value(value: float) -> str:
 def cell(value: Any) -> str:
     if isinstance(value, tuple | list):
         return ", ".join(map(cell, value))
+    if value is pd.NA or value is pd.NaT:
+        return "–"
     if isinstance(value, bool | np.bool_) or not isinstance(value, numbers.Real):
         return "" if value is None else printable(value)
     return "–" if np.isnan(float(value)) else number(value)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fhat.core.errors import DataError, OptionError
+from fhat.core.errors import DataError, OptionError, warn
 from fhat.core.memory import require_memory
 
 BYTES_PER_BYTE = 3
@@ -91,4 +91,7 @@ def _likeliest_encoding(data: bytes) -> str:
     ]
     if not fits:
         raise DataError("It is not text, a workbook or Parquet. If it is text, name its encoding= (--encoding).")
-    return ENCODINGS[min(fits)[1]]
+    encoding = ENCODINGS[min(fits)[1]]
+    if encoding not in (*_UNICODE, "cp1252"):
+        warn(f"fhat took the text's encoding to be {encoding}: if names look wrong, pass encoding= (--encoding).")
+    return encoding
