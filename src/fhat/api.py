@@ -15,4 +15,5 @@ from fhat.models.trees import *
 from fhat.models.unsupervised import *
 from fhat.resample.folds import Folds
 from fhat.resample.validation import cross_validate
+from fhat.studies.exploration import explore
 from fhat.tables import *

@@ -69,7 +69,12 @@ def written(table, rng):
         rows.insert(2, pick([], [""] * width))
     title = pick([], [], [["Sales"]], [["Sales, by place"], []], [["Sales", *[""] * (width - 1)], [""] * width])
     stream, quoting = io.StringIO(), pick(csv.QUOTE_MINIMAL, csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
-    writer = csv.writer(stream, delimiter=separator, lineterminator=pick("\n", "\r\n"), quoting=csv.QUOTE_ALL if separator == " " else quoting)
+    writer = csv.writer(
+        stream,
+        delimiter=separator,
+        lineterminator=pick("\n", "\r\n"),
+        quoting=csv.QUOTE_ALL if separator == " " else quoting,
+    )
     writer.writerows(title + rows)
     data = stream.getvalue().encode(pick("utf-8", "utf-8", "utf-8-sig", "utf-16", "cp1252"))
     return pick(bytes, bytes, gzip.compress)(data)

@@ -39,7 +39,9 @@ def _histogram(axes: Any, samples: list[pd.Series]) -> None:
     else:
         margin = (high - low) * 1e-9 + abs(high) * 1e-12 + 1e-300
         edges = np.linspace(low - margin, high + margin, bins + 1)
-    for part, style in zip(arrays, ({"color": BLUE, "fill": True, "alpha": 0.8}, {"color": RED, "lw": 1.6}), strict=False):
+    for part, style in zip(
+        arrays, ({"color": BLUE, "fill": True, "alpha": 0.8}, {"color": RED, "lw": 1.6}), strict=False
+    ):
         axes.stairs(np.histogram(part, edges)[0] / (max(len(part), 1) if len(arrays) > 1 else 1), edges, **style)
     if dated:
         locator = dates.AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
@@ -79,7 +81,15 @@ def gap_map(gaps: pd.DataFrame) -> Figure:
     shares = np.add.reduceat(gaps.to_numpy(float), starts[:-1]) / np.diff(starts)[:, None]
     with canvas(size=(8.4, 0.75 + 0.26 * columns)) as (figure, (axes,)):
         extent = (0, n, columns - 0.5, -0.5)
-        axes.imshow(np.sqrt(shares.T), cmap=_ramp("#f4f7f9", RED), vmin=0, vmax=1, aspect="auto", interpolation="nearest", extent=extent)
+        axes.imshow(
+            np.sqrt(shares.T),
+            cmap=_ramp("#f4f7f9", RED),
+            vmin=0,
+            vmax=1,
+            aspect="auto",
+            interpolation="nearest",
+            extent=extent,
+        )
         axes.hlines(np.arange(columns - 1) + 0.5, 0, n, color="white", linewidth=2)
         axes.set_yticks(range(columns), [f"{short(name, 24)} ({share:.1%})" for name, share in gaps.mean().items()])
         axes.set_xlabel("Position in the table")
@@ -91,9 +101,13 @@ def correlation_map(r: pd.DataFrame) -> Figure:
     lower = r.where(np.tri(len(r), k=-1, dtype=bool)).iloc[1:, :-1]
     side = min(7.2, 2.2 + 0.42 * len(lower))
     with canvas(size=(side + 1, side)) as (figure, (axes,)):
-        mesh = axes.pcolormesh(lower, cmap=_ramp(RED, "#f7f7f7", BLUE), vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
+        mesh = axes.pcolormesh(
+            lower, cmap=_ramp(RED, "#f7f7f7", BLUE), vmin=-1, vmax=1, edgecolors="white", linewidth=0.5
+        )
         places = np.arange(len(lower)) + 0.5
-        axes.set_xticks(places, [short(name, 18) for name in lower.columns], rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_xticks(
+            places, [short(name, 18) for name in lower.columns], rotation=45, ha="right", rotation_mode="anchor"
+        )
         axes.set_yticks(places, [short(name, 18) for name in lower.index])
         axes.tick_params(length=0, labelsize=9)
         axes.spines[:].set_visible(False)

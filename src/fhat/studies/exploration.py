@@ -165,7 +165,9 @@ class Exploration:
         chosen = set(pd.unique(pairs[["first", "second"]].to_numpy().ravel())[:MAX_PANELS])
         names = [name for name in self.profile.kinds if name in chosen]
         r = pairs[pairs["first"].isin(chosen) & pairs["second"].isin(chosen)]
-        return r.pivot(index="second", columns="first", values="r").reindex(index=names, columns=names).astype(np.float64)
+        return (
+            r.pivot(index="second", columns="first", values="r").reindex(index=names, columns=names).astype(np.float64)
+        )
 
 
 def explore(table: TableLike, other: TableLike = None, kinds: Mapping[str, str] | None = None) -> Exploration:

@@ -154,7 +154,9 @@ def _read_even(text: pa.Buffer, lines: list[str], top: list[Row], separator: str
             pa.BufferReader(text[start:]),
             pyarrow.csv.ReadOptions(column_names=keys, block_size=max(4 * LARGE, 200 * len(lines[-1]), 2**16)),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, ignore_empty_lines=False, newlines_in_values=any('"' in line for line in lines[header:])
+                delimiter=separator,
+                ignore_empty_lines=False,
+                newlines_in_values=any('"' in line for line in lines[header:]),
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(keys, pa.string()),
