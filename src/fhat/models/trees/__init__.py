@@ -1,3 +1,22 @@
 """Trees and their ensembles."""
 
-__all__: list[str] = []
+from fhat.assessment.dependence import partial_dependence
+from fhat.assessment.importance import permutation_importance
+from fhat.models.trees.adaboost import AdaBoost
+from fhat.models.trees.bagging import Bagging
+from fhat.models.trees.boosting import BoostingClassifier, BoostingRegressor
+from fhat.models.trees.cart import TreeClassifier, TreeRegressor
+from fhat.models.trees.forest import ForestClassifier, ForestRegressor
+
+__all__ = [
+    "AdaBoost",
+    "Bagging",
+    "BoostingClassifier",
+    "BoostingRegressor",
+    "ForestClassifier",
+    "ForestRegressor",
+    "TreeClassifier",
+    "TreeRegressor",
+    "partial_dependence",
+    "permutation_importance",
+]

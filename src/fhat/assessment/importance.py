@@ -1,0 +1,139 @@
+"""Permutation importance, for any model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from fhat.assessment.fitted import Fitted, named_as_fitted, require_predictor
+from fhat.core import parallel, progress
+from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike
+from fhat.core.errors import silence
+from fhat.core.estimator import check_number
+from fhat.design.sample import Sample
+from fhat.display.figures import Figure
+from fhat.display.importance import importance_figure
+from fhat.display.summary import Summary
+from fhat.resample.folds import CV, Folds, Seed, split
+from fhat.resample.losses import DESCRIPTIONS, LossName, widen
+
+
+@dataclass(frozen=True, repr=False)
+class PermutationImportance:
+    """The result of `permutation_importance`."""
+
+    table: pd.DataFrame
+    """For each column, the most important first: the rise in the error (`importance`), and its `se` over the rows."""
+    error: float
+    """The error with nothing shuffled."""
+    loss: str
+
+    def plot(self, most: int = 20) -> Figure:
+        """Draw the most important columns, each with two standard errors either side."""
+        label = f"rise in {DESCRIPTIONS[self.loss]} when shuffled, ± 2 s.e."
+        return importance_figure(self.table[["importance"]].set_axis([label], axis=1), self.table["se"], most)
+
+    def _summary(self) -> Summary:
+        return Summary("Permutation importance", [{f"Unshuffled {DESCRIPTIONS[self.loss]}": self.error}, self.table])
+
+    def __repr__(self) -> str:
+        return repr(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+
+def permutation_importance(
+    model: Fitted,
+    X: TableLike,
+    y: ColumnLike = None,
+    *,
+    cv: CV = None,
+    loss: LossName = None,
+    n_repeats: int = 5,
+    sample_weight: ColumnLike = None,
+    random_state: Seed = 0,
+) -> PermutationImportance:
+    """Measure how much the error on held-out rows rises when each column is shuffled (Breiman 2001).
+
+    `X` holds rows that the fitted `model` has not seen. With `cv=`, it is the whole table, and the model is fitted
+    afresh to each fold. The default loss is squared error, or the Brier score. Columns that stand in for one
+    another share the credit, so each may look small.
+
+    >>> import fhat as fh
+    >>> fh.permutation_importance(fh.OLS("medv ~ ."), fh.datasets.load("Boston"), cv=5).table.index[0]
+    'lstat'
+    """
+    require_predictor(model)
+    check_number("n_repeats", n_repeats, 1, whole=True)
+    if random_state is not None:
+        check_number("random_state", random_state, 0, whole=True)
+    group, time = (cv.group, cv.time) if isinstance(cv, Folds) else (None, None)
+    seed = int(np.random.default_rng(random_state).integers(2**62))
+    with parallel.threads(model.n_jobs):
+        sample = model.gather(named_as_fitted(model, X) if cv is None else X, y, sample_weight, group, time)
+        name = loss or ("mse" if sample.classes is None else "brier" if model.has_probabilities else "error")
+        if cv is None:
+            sample = _with_classes(replace(sample, formula=model.blueprint_.formula), model)
+            rows, losses = np.arange(len(sample)), _losses(model, sample, name, n_repeats, seed)
+        else:
+            splits = split(cv, sample, random_state)
+
+            def fold(k: int) -> Floats:
+                train, test = splits[k]
+                # A fold may be too small to shuffle within, so its rows borrow from the whole table.
+                return _losses(model.fitted_to(sample.take(train).compact()), sample, name, n_repeats, seed + k, test)
+
+            with silence(), progress.listen(None):
+                rows, losses = splits.held_out, np.hstack(parallel.each(fold, range(len(splits))))
+    weights = np.ones(len(sample)) if sample.rows.weights is None else sample.rows.weights
+    shares = weights[rows] / weights[rows].sum()
+    rises = losses[1:] - losses[0]
+    importance = rises @ shares
+    # The rows of a group, and a row that is held out again, are not fresh evidence.
+    units = np.unique(rows if sample.rows.group is None else sample.rows.group[rows], return_inverse=True)[1]
+    spread = [
+        np.sum(np.bincount(units, (rise - mean) * shares) ** 2) for rise, mean in zip(rises, importance, strict=True)
+    ]
+    se = np.sqrt(np.array(spread) * (units.max() + 1) / (units.max() or np.nan))
+    table = pd.DataFrame({"importance": importance, "se": se}, index=pd.Index(sample.formula.columns, name="column"))
+    return PermutationImportance(
+        table.sort_values("importance", ascending=False, kind="stable"), float(losses[0] @ shares), name
+    )
+
+
+def shuffled(sample: Sample, column: str, donors: Ints, source: Sample | None = None) -> Sample:
+    """Return `sample` with one column taken from other rows, of its own or of `source`."""
+    return replace(sample, table=sample.table.with_columns({column: (source or sample).table[column][donors]}))
+
+
+def _with_classes(sample: Sample, model: Fitted) -> Sample:
+    """Number the rows' classes among those of both the rows and the model."""
+    if sample.classes is None:
+        return sample
+    classes = np.union1d(sample.classes, model.classes_)
+    return replace(sample, y=np.searchsorted(classes, sample.classes)[sample.y], classes=classes)
+
+
+def _losses(model: Fitted, whole: Sample, name: str, repeats: int, seed: int, rows: Ints | None = None) -> Floats:
+    """Return each row's loss as it is, and then with each column shuffled, averaged over the repeats."""
+    rows = np.arange(len(whole)) if rows is None else rows
+    loss, known = model.loss_function(name, whole.classes), None if whole.classes is None else model.classes_
+    random = np.random.default_rng(seed)
+    donors = np.concatenate([random.permutation(len(whole))[rows] for _ in range(repeats)])
+    plain, copies = whole.take(rows), whole.take(np.tile(rows, repeats))
+
+    def row_losses(sample: Sample) -> Floats:
+        return loss(sample.y, widen(model.scores(sample), known, whole.classes))
+
+    own = row_losses(plain)
+    with progress.stage("Shuffling columns", len(whole.formula.columns)) as advance:
+
+        def shuffle(column: str) -> Floats:
+            # A shuffle can make a row that a term such as log(a − b) has no value for. It then changes nothing.
+            with np.errstate(invalid="ignore"):
+                losses = row_losses(shuffled(copies, column, donors, whole)).reshape(repeats, -1)
+            advance(1)
+            return np.asarray(own + np.where(np.isfinite(losses), losses - own, 0).mean(axis=0))
+
+        return np.array([own, *parallel.each(shuffle, whole.formula.columns)])

@@ -1,0 +1,166 @@
+"""Bagging of any model."""
+
+from collections.abc import Callable
+from dataclasses import field
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from fhat.assessment.importance import shuffled
+from fhat.core import parallel, progress
+from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike, blocks
+from fhat.core.errors import DataError, OptionError, silence
+from fhat.design.blueprint import Encoding
+from fhat.design.design import Design
+from fhat.design.sample import Sample, Task
+from fhat.display.importance import importance_figure
+from fhat.display.summary import Block
+from fhat.models.base import Plots
+from fhat.models.supervised import Supervised
+from fhat.models.trees.base import IMPURITY_LABEL, TreeModel
+from fhat.models.trees.cart import TreeRegressor
+from fhat.models.trees.resamples import Bagged, Bags
+from fhat.resample.losses import widen
+
+
+class Bagging(Bagged):
+    """Fits `model` to `n_trees` bootstrap samples, and averages the predictions (Breiman 1996).
+
+    Probabilities are averaged too, and a classifier that has none votes. The model's formula and its ways with gaps
+    and unseen levels hold, unless they are given here. The default model is an unpruned regression tree. For trees,
+    a forest with `max_features="all"` is the same method, and far quicker.
+
+    >>> import fhat as fh
+    >>> bag = fh.Bagging(fh.OLS("mpg ~ poly(horsepower, 2)"), n_trees=50).fit(fh.datasets.load("Auto"))
+    >>> round(bag.oob_error_)
+    19
+    """
+
+    model: Any = field(default=None, kw_only=False)
+    formula: str | None = None
+    missing: Literal["drop", "impute", "error", "route", None] = None  # type: ignore[assignment]
+    unseen: Literal["error", "average", None] = None  # type: ignore[assignment]
+
+    members_: list[Supervised | int] = field(init=False)
+    """The fitted models. A sample that held only one class is represented by that class's position."""
+
+    title: ClassVar[str] = "Bagging"
+
+    @property
+    def _member(self) -> Supervised:
+        model = TreeRegressor(alpha=0) if self.model is None else self.model
+        if not isinstance(model, Supervised):
+            raise OptionError(
+                f"Bagging takes one of fhat's models that predict, not {model!r}: "
+                "write, for instance, Bagging(TreeRegressor('y ~ .', alpha=0))."
+            )
+        given = {name: value for name in ("formula", "missing", "unseen") if (value := getattr(self, name)) is not None}
+        return model.clone(**given)
+
+    @property
+    def task(self) -> Task:
+        return self._member.task
+
+    @property
+    def _encoding(self) -> Encoding:
+        return self._member._encoding
+
+    def gather(self, *arguments: Any, **options: Any) -> Sample:
+        self._check_options()
+        return self._member.gather(*arguments, **options)
+
+    def _fit(self, design: Design) -> None:
+        bags, model = Bags(design.rows, self.seed_), self._member
+        with silence(), progress.stage("Bagging", self.n_trees) as advance, progress.listen(None):
+
+            def fit(member: int) -> Supervised | int:
+                bag = design.sample.take(np.repeat(np.arange(len(design)), bags[member]))
+                advance(1)
+                if bag.classes is not None and not np.ptp(bag.y):
+                    return int(bag.y[0])
+                try:
+                    return _without_rows(model.fitted_to(bag.compact()))
+                except DataError as error:
+                    raise DataError(f"In a bootstrap sample of the rows: {error}") from None
+
+            self.members_ = parallel.each(fit, range(self.n_trees))
+        self._hold(design)
+
+    def _scores_of(self, member: Supervised | int, sample: Sample) -> Floats:
+        if isinstance(member, int):
+            return np.eye(len(self.classes_))[np.full(len(sample), member)]
+        scores = member.scores(sample)
+        if member.task == "regression":
+            return scores
+        if not member.has_probabilities:
+            scores = np.eye(len(member.classes_))[member.decide(scores, member.classes_)]
+        return widen(scores, member.classes_, self.classes_)
+
+    def _predict(self, design: Design) -> Floats:
+        def total(part: slice) -> Floats:
+            return np.asarray(sum(self._scores_of(member, design.sample) for member in self.members_[part]))
+
+        return np.asarray(sum(parallel.each(total, blocks(self._size, 1 + self._size // 16))) / self._size)
+
+    def _reader(self) -> Supervised:
+        """Return a model that reads new rows as the members would, but knows the levels of the whole table."""
+        reader = self._member
+        reader.blueprint_, reader.columns_, reader.named_ = self.blueprint_, self.columns_, self.named_
+        return reader
+
+    def _new_design(self, X: TableLike) -> Design:
+        return self._reader()._new_design(X)
+
+    def _labelled_design(self, X: TableLike = None, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Design:
+        return (super() if X is None else self._reader())._labelled_design(X, y, sample_weight)
+
+    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
+        return self._member._deviance(y, predicted)
+
+    @property
+    def _size(self) -> int:
+        return len(self.members_)
+
+    def _member_scores(self, member: int, rows: Ints) -> Floats:
+        return self._scores_of(self.members_[member], self._design.sample.take(rows))
+
+    def _member_rises(self, member: int, rows: Ints, donors: Ints, error: Callable[[Floats], float]) -> Floats:
+        sample, model = self._design.sample.take(rows), self.members_[member]
+        errors = [error(self._scores_of(model, shuffled(sample, name, donors))) for name in sample.formula.columns]
+        return np.array(errors) - error(self._scores_of(model, sample))
+
+    def importance(self) -> pd.DataFrame:
+        """Return the rise in a member's out-of-bag squared error or Brier score when each column is shuffled.
+
+        That is `permutation`. Trees add `impurity`: each column's mean share of the fall in impurity.
+        """
+        columns = pd.Index(self.blueprint_.formula.columns, name="predictor")
+        table = pd.DataFrame({"permutation": np.broadcast_to(self.rises_, len(columns))}, index=columns)
+        if shares := [member.importance()["impurity"] for member in self.members_ if isinstance(member, TreeModel)]:
+            table["impurity"] = pd.concat(shares, axis=1).mean(axis=1)
+        return table.sort_values("permutation", ascending=False, kind="stable")
+
+    def _describe(self) -> list[Block]:
+        return [{"Model": repr(self._member), "Bootstrap samples": self._size} | self._facts()]
+
+    def _formula_text(self) -> str:
+        return self._reader()._formula_text()
+
+    def _plots(self) -> Plots:
+        labels = {"permutation": self._rise_label, "impurity": IMPURITY_LABEL}
+        return super()._plots() | {"importance": lambda: importance_figure(self.importance().rename(columns=labels))}
+
+    def __sklearn_tags__(self) -> Any:
+        return self._member.__sklearn_tags__()
+
+
+def _without_rows(member: Supervised) -> Supervised:
+    """Let go of a member's copy of the table, once it has computed the results that were waiting on it."""
+    if "_design" in vars(member):
+        for name in dir(type(member)):
+            if name.endswith("_") and isinstance(getattr(type(member), name, None), cached_property):
+                getattr(member, name)
+        del member._design
+    return member

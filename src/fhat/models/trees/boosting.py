@@ -1,0 +1,127 @@
+"""Gradient boosting."""
+
+from dataclasses import field
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from fhat.core.arrays import Floats
+from fhat.core.errors import DataError
+from fhat.core.estimator import check_number
+from fhat.design.design import Design
+from fhat.models.supervised import Classifying
+from fhat.models.trees.base import factor_columns, outputs, row_weights
+from fhat.models.trees.stagewise import Stagewise
+from fhat.numerics.families import poisson_deviance
+from fhat.numerics.trees.boosting import Booster, GradientBooster
+from fhat.numerics.trees.histograms import BINOMIAL, GAUSSIAN, MULTINOMIAL, POISSON
+
+
+class Boosting(Stagewise):
+    """Each round fits a small tree to the gradient of the loss, and adds `learning_rate` of its Newton steps."""
+
+    max_leaves: int | None = None
+    min_leaf: int | None = None
+
+    max_leaves_: int = field(init=False)
+    min_leaf_: int = field(init=False)
+
+    def _family(self, design: Design) -> int:
+        raise NotImplementedError
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if self.max_leaves is not None:
+            check_number("max_leaves", self.max_leaves, 2, whole=True)
+        if self.min_leaf is not None:
+            check_number("min_leaf", self.min_leaf, 1, whole=True)
+
+    def _fit(self, design: Design) -> None:
+        # More rows can bear deeper interactions.
+        self.max_leaves_ = self.max_leaves or int(np.clip(np.sqrt(len(design)) / 4, 5, 63))
+        self.min_leaf_ = self.min_leaf or int(np.clip(len(design) // 30, 2, 20))
+        super()._fit(design)
+
+    def _booster(self, design: Design, seed: int) -> Booster:
+        return GradientBooster(
+            design.x,
+            factor_columns(design),
+            design.y,
+            row_weights(design),
+            design.offset,
+            self._family(design),
+            max_leaves=self.max_leaves_,
+            min_leaf=min(self.min_leaf_, len(design)),
+            learning_rate=self.learning_rate,
+            subsample=self.subsample,
+            seed=seed,
+        )
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {"Leaves": f"up to {self.max_leaves_:,}, of at least {self.min_leaf_:,} rows"}
+
+
+class BoostingRegressor(Boosting):
+    """Gradient boosting (Friedman 2001) for squared error, or with `family="poisson"` for counts.
+
+    `n_trees` is chosen on held-out rows unless it is a number. `max_leaves` and `min_leaf` follow the number of
+    rows unless they are given; `max_leaves=2` makes the model additive.
+
+    >>> import fhat as fh
+    >>> boosted = fh.BoostingRegressor("medv ~ .").fit(fh.datasets.load("Boston"))
+    >>> sorted(boosted.importance().index[:2])
+    ['lstat', 'rm']
+    """
+
+    family: Literal["gaussian", "poisson"] = "gaussian"
+
+    title: ClassVar[str] = "Gradient boosting"
+    takes_offset: ClassVar[bool] = True
+
+    def _family(self, design: Design) -> int:
+        return POISSON if self.family == "poisson" else GAUSSIAN
+
+    def _fit(self, design: Design) -> None:
+        if self.family == "poisson" and (design.y.min() < 0 or not design.y.any()):
+            where = f"negative in {design.rows.name(design.y < 0)}" if design.y.any() else "always zero"
+            raise DataError(f'{self._response!r} is {where}, and family="poisson" needs counts.')
+        super()._fit(design)
+
+    def _from_scores(self, scores: Floats) -> Floats:
+        return np.exp(scores[..., 0]) if self.family == "poisson" else scores[..., 0]
+
+    @property
+    def _loss_name(self) -> str:
+        return "deviance" if self.family == "poisson" and not self.loss else super()._loss_name
+
+    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
+        return poisson_deviance(y, predicted) if self.family == "poisson" else super()._deviance(y, predicted)
+
+    def _facts(self) -> dict[str, Any]:
+        return {"Family": self.family} | super()._facts()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family == "poisson"
+        return tags
+
+
+class BoostingClassifier(Boosting, Classifying):
+    """Gradient boosting of the log odds (Friedman 2001). With three classes or more, a round adds a tree for each.
+
+    `n_trees` is chosen on held-out rows unless it is a number. `max_leaves` and `min_leaf` follow the number of
+    rows unless they are given; `max_leaves=2` makes the log odds additive.
+
+    >>> import fhat as fh
+    >>> fh.BoostingClassifier("Purchase ~ .").fit(fh.datasets.load("OJ")).importance().index[0]
+    'LoyalCH'
+    """
+
+    title: ClassVar[str] = "Gradient boosting"
+
+    def _family(self, design: Design) -> int:
+        return BINOMIAL if outputs(design) == 1 else MULTINOMIAL
+
+    def _from_scores(self, scores: Floats) -> Floats:
+        return np.asarray(expit(scores * [-1, 1]) if scores.shape[-1] == 1 else softmax(scores, axis=-1))

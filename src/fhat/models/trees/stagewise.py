@@ -1,0 +1,167 @@
+"""What gradient boosting and AdaBoost share: the number of trees is a path, followed while held-out rows gain."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel, progress
+from fhat.core.arrays import ColumnLike, Floats, TableLike, blocks
+from fhat.core.errors import silence
+from fhat.core.estimator import check_number
+from fhat.core.records import Finding
+from fhat.design.design import Design
+from fhat.display.summary import Block
+from fhat.models.trees.base import TreeModel, draw_seed, row_weights
+from fhat.models.tuned import Tuned, check_candidates, is_fixed
+from fhat.numerics.trees.boosting import Booster
+from fhat.numerics.trees.trees import Trees
+from fhat.resample.folds import CV, Splits, split
+from fhat.resample.losses import Loss, LossName, widen
+from fhat.resample.tuning import FoldError, Grid
+
+FOLDS, HOLD_OUT, MAX_FOLDED_ROWS = 5, 0.1, 10_000
+MAX_TREES = 10**6
+WAVE = 25
+
+
+class Stagewise(TreeModel, Tuned):
+    """Adds small trees one round at a time. `n_trees` counts the rounds."""
+
+    n_trees: int | Sequence[int] | None = None
+    learning_rate: float = 0.1
+    subsample: float = 1
+    cv: CV = None
+
+    n_trees_: int = field(init=False)
+    trees_: Trees = field(init=False)
+    start_: Floats = field(init=False)
+    """The scores before any tree."""
+
+    longest_path: ClassVar[float] = 300
+    """The search gives up when the rounds times the learning rate come to this."""
+
+    def _booster(self, design: Design, seed: int) -> Booster:
+        raise NotImplementedError
+
+    def _from_scores(self, scores: Floats) -> Floats:
+        """From sums of trees (… × row × output), return predictions or probabilities."""
+        raise NotImplementedError
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_candidates("n_trees", self.n_trees, 1, MAX_TREES, whole=True)
+        for name in ("learning_rate", "subsample"):
+            check_number(name, getattr(self, name), 0, strict=True)
+            check_number(name, getattr(self, name), high=1)
+
+    def _splits(self, design: Design) -> Splits:
+        if self.cv is not None:
+            return super()._splits(design)
+        # As a resample, the rows get as many folds as they allow.
+        rows = design.sample.take(np.arange(len(design))) if len(design) <= MAX_FOLDED_ROWS else None
+        return split(FOLDS if rows else HOLD_OUT, rows or design.sample, self.random_state)
+
+    def _fit(self, design: Design) -> None:
+        seed = draw_seed(self.random_state)
+        self.n_trees_ = np.asarray(self.n_trees).item() if is_fixed(self.n_trees) else self._search(design, seed)
+        booster, parts = self._booster(design, seed), []
+        with progress.stage("Boosting", self.n_trees_) as advance:
+            for wave in blocks(self.n_trees_, max(WAVE, 2**21 // design.x.size)):
+                parts.append(booster.advance(wave.stop - wave.start))
+                advance(wave.stop - wave.start)
+        self.trees_, self.start_, self.gains_ = Trees.join(parts), booster.start, booster.importance
+
+    @property
+    def _most_trees(self) -> int:
+        return int(min(self.longest_path / self.learning_rate, 20_000))
+
+    def _search(self, design: Design, seed: int) -> int:
+        """Boost all the folds in step, until the grid ends or their pooled error stops falling."""
+        splits, loss = self._splits(design), self.loss_function(self._loss_name, design.sample.classes)
+        given = None if self.n_trees is None else np.array(self.n_trees, np.int64)
+        last = self._most_trees if given is None else int(given.max())
+        waves: list[Floats] = []
+        with silence(), progress.stage("Choosing the number of trees", None if given is None else last) as advance:
+            folds = parallel.each(lambda k: _Fold(self, design, splits, k, seed), range(len(splits)))
+            for wave in blocks(last, WAVE):
+                rounds = wave.stop - wave.start
+                waves.append(np.array(parallel.each(lambda fold: fold.advance(rounds, loss), folds)))  # noqa: B023
+                advance(rounds)
+                errors = np.concatenate(waves, axis=2)
+                if given is None and self._has_settled(splits.sizes @ errors[:, 0]):
+                    break
+        sizes = np.arange(1, errors.shape[2] + 1) if given is None else given
+        grid = Grid(pd.Index(sizes, name="n_trees"), complexity=sizes)
+        with progress.listen(None):
+            return int(sizes[self._choose(design, grid, splits, lambda k, _: FoldError(*errors[k][:, sizes - 1]))])
+
+    def _has_settled(self, errors: Floats) -> bool:
+        """Whether the latest rounds have gained less than a thousandth, or next to nothing of the first error."""
+        patience = int(max(WAVE, min(2 / self.learning_rate, 1000), len(errors) / 8))
+        gain = errors[:-patience].min(initial=np.inf) - errors.min()
+        return bool(gain <= 1e-3 * errors.min() + 1e-5 * errors[0])
+
+    def _begin(self, design: Design, start: Floats) -> Floats:
+        """Return the rows' scores before any tree."""
+        return start + (np.zeros(len(design)) if design.offset is None else design.offset)[:, None]
+
+    def _predict(self, design: Design) -> Floats:
+        return self._from_scores(self._begin(design, self.start_) + self.trees_.total(design.x, len(self.start_)))
+
+    def staged_error(self, X: TableLike, y: ColumnLike = None, loss: LossName = None) -> pd.Series:
+        """Return the error on a table after each round: by default squared error, or misclassification."""
+        with parallel.threads(self.n_jobs):
+            design = self._labelled_design(X, y)
+            known, truth, classes = getattr(self, "classes_", None), design.y, design.sample.classes
+            if known is not None and classes is not None:
+                classes = np.union1d(known, classes)
+                truth = np.searchsorted(classes, design.sample.classes)[truth]  # type: ignore[arg-type]
+            row_loss = self.loss_function(loss or ("mse" if classes is None else "error"), classes)
+            total = np.zeros(self.n_trees_)
+            for rows in blocks(len(design), 1 + 2**21 // len(self.trees_)):
+                scores = self.trees_.by_round(design.x[rows], len(self.start_)).cumsum(axis=0)
+                scores += self._begin(design.take(np.arange(rows.start, rows.stop)), self.start_)
+                total += row_loss(truth[rows], widen(self._from_scores(scores), known, classes)).sum(axis=1)
+        return pd.Series(total / len(design), pd.RangeIndex(1, self.n_trees_ + 1, name="n_trees"), name="error")
+
+    def fit_stats(self) -> pd.Series:
+        """Return the number of rows and of rounds."""
+        return pd.Series({"n": self.n_rows_, "n_trees": self.n_trees_}, dtype=float)
+
+    def check(self) -> list[Finding]:
+        if self.n_trees is not None or self.n_trees_ < 0.95 * self._most_trees:
+            return []
+        message = f"The held-out error was still falling at {self.n_trees_:,} trees: raise max_leaves, or n_trees."
+        return [Finding("convergence", message)]
+
+    def _facts(self) -> dict[str, Any]:
+        return {"Rounds": self.n_trees_, "Learning rate": self.learning_rate}
+
+    def _describe(self) -> list[Block]:
+        return [self._facts(), *self._describe_tuning(), *self._describe_importance()]
+
+
+class _Fold:
+    """A booster on one split's training rows, and the scores so far of the rows that it holds out."""
+
+    def __init__(self, model: Stagewise, design: Design, splits: Splits, k: int, seed: int) -> None:
+        training, self.held_out = design.split(*splits[k])
+        self.model, self.known, self.classes = model, training.sample.classes, design.sample.classes
+        self.booster = None if self.known is not None and len(self.known) == 1 else model._booster(training, seed)
+        self.scores = model._begin(self.held_out, self.booster.start if self.booster else np.zeros(1))
+        self.shares = row_weights(self.held_out) / row_weights(self.held_out).sum()
+
+    def advance(self, rounds: int, loss: Loss) -> Floats:
+        """Boost on, and return the mean and the variance of the held-out losses after each round."""
+        predicted = np.ones((rounds, len(self.scores), 1))
+        if self.booster:
+            scores = self.booster.advance(rounds).by_round(self.held_out.x, self.scores.shape[1])
+            scores[0] += self.scores
+            self.scores = np.cumsum(scores, axis=0, out=scores)[-1].copy()
+            predicted = self.model._from_scores(scores)
+        losses = loss(self.held_out.y, widen(predicted, self.known, self.classes))
+        mean = losses @ self.shares
+        return np.array([mean, np.square(losses - mean[:, None]) @ self.shares])

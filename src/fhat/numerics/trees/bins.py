@@ -1,0 +1,92 @@
+"""Columns as small integers: a value's bin, counted from 1 in increasing order, or 0 for a gap."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, Bools, Floats, Ints, blocks
+from fhat.core.kernel import frozen, kernel
+
+MANY_LEVELS = 32
+"""A factor with more levels has so many subsets that one always fits by chance, so its gains are discounted."""
+
+
+class Bins(NamedTuple):
+    """Column j has the bins `starts[j]` to `starts[j + 1]`, and each bin holds the values from `low` to `high`."""
+
+    codes: Array
+    """Column × row."""
+    starts: Ints
+    low: Floats
+    high: Floats
+    is_factor: Bools
+    is_wide: Bools
+    """Which columns are factors with more than `MANY_LEVELS` levels."""
+
+
+def bin_columns(x: Floats, is_factor: Bools, most: int, dtype: Any = np.uint32) -> Bins:
+    """Give each value its own bin, unless a numeric column has more than `most`. `dtype` is widened if need be."""
+    n, p = x.shape
+    levels = np.nan_to_num(np.fmax.reduce(x[:, is_factor], axis=0)).max(initial=0) + 1
+    codes = np.empty((p, n), np.promote_types(dtype, np.min_scalar_type(max(min(most, n), int(levels)))))
+    lows, highs = [np.empty(0)] * p, [np.empty(0)] * p
+
+    def encode(columns: slice) -> None:
+        for j in range(p)[columns]:
+            values = frozen(x[:, j])
+            lows[j], highs[j] = _ranges(values, n if is_factor[j] else most)
+            _encode(values, highs[j], codes[j])
+
+    parallel.each(encode, blocks(p, 1 + 2**16 // n))
+    sizes = np.array([len(low) for low in lows], np.int64)
+    low, high = (np.concatenate([np.empty(0), *ends]) for ends in (lows, highs))
+    is_factor = np.array(is_factor, bool)
+    return Bins(codes, np.append(0, sizes.cumsum()), low, high, is_factor, is_factor & (sizes - 1 > MANY_LEVELS))
+
+
+def _ranges(values: Floats, most: int) -> tuple[Floats, Floats]:
+    """Return the least and greatest value of each bin, after −∞ for the gaps'. Bins hold about as many rows each."""
+    ordered = np.sort(values)
+    low, high = np.empty(min(most, len(values)) + 1), np.empty(min(most, len(values)) + 1)
+    size = _cut(ordered[: np.searchsorted(ordered, np.nan)], most, low, high)
+    return low[:size], high[:size]
+
+
+@kernel
+def _cut(ordered: Floats, most: int, low: Floats, high: Floats) -> int:
+    n, distinct = len(ordered), 0
+    for i in range(n):
+        distinct += i == 0 or ordered[i] != ordered[i - 1]
+    low[0] = high[0] = -np.inf
+    size, start = 1, 0
+    while start < n:
+        spare = most + 1 - size
+        end = start + (1 if distinct <= spare else (n - start + spare - 1) // spare)
+        first = end - 1
+        while first > start and ordered[first - 1] == ordered[end - 1]:
+            first -= 1
+        while end < n and ordered[end] == ordered[end - 1]:
+            end += 1
+        if spare > 1 and end - first > first - start > 0:  # A common value gets the next bin to itself.
+            end = first
+        for i in range(start, end):
+            distinct -= i == start or ordered[i] != ordered[i - 1]
+        low[size], high[size] = ordered[start], ordered[end - 1]
+        size, start = size + 1, end
+    return size
+
+
+@kernel
+def _encode(values: Floats, high: Floats, codes: Array) -> None:
+    """Bisect for a block of values in step, so that no branch is guessed. NaN is above no bin, and stays at 0."""
+    for start in range(0, len(values), 256):
+        block, found = values[start : start + 256], codes[start : start + 256]
+        found[:] = 0
+        span = len(high)
+        while span > 1:
+            half = span // 2
+            edges = high[half - 1 :]
+            for i in range(len(block)):
+                found[i] += half * (edges[found[i]] < block[i])
+            span -= half
