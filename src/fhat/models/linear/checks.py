@@ -276,7 +276,7 @@ class ResidualChecks:
         design, coef = self.fit.design, self.fit.coefficients.values[0, 1:]
         spans = zip(self.rewrite.formula.terms, design.blueprint.spans, strict=False)
         sizes: dict[Term, float] = {
-            term: np.std(design.x[self._rows, span] @ coef[span]) for term, span in spans if len(term) == 1
+            term: float(np.std(design.x[self._rows, span] @ coef[span])) for term, span in spans if len(term) == 1
         }
         return sorted(sizes, key=lambda term: -sizes[term])[:3]
 
