@@ -111,3 +111,8 @@ class LikelihoodFit:
     converged: bool
     separated: int = 0
     """The number of rows in which an outcome is ruled out."""
+
+    @property
+    def diverging(self) -> Bools:
+        """Whether the intercept, and then each column, has a coefficient with no finite estimate."""
+        return np.asarray(self.coefficients.diverging.any(axis=0))

@@ -169,8 +169,12 @@ class ResidualChecks:
         residual = fit.standardized[rows]
 
         def test(values: Array | slice) -> Pattern:
-            columns = fit.design.x[rows, values] if isinstance(values, slice) else rank_powers(values[rows], 2)
-            return residual_tests.changing_spread(residual, columns)
+            if isinstance(values, slice):
+                return residual_tests.changing_spread(residual, fit.design.x[rows, values])
+            powers = rank_powers(values[rows], 2)
+            funnel, bowl = (residual_tests.changing_spread(residual, powers[:, :degree]) for degree in (1, 2))
+            # A funnel is much the commoner, and gets most of the level.
+            return min(Pattern(funnel.p_value / 0.8, funnel.size), Pattern(bowl.p_value / 0.2, bowl.size))
 
         candidates: dict[str, Array | slice] = {FITTED: _rounded(fit.fitted), **self._numbers}
         for term, span in zip(blueprint.terms, blueprint.spans, strict=True):
@@ -211,7 +215,8 @@ class ResidualChecks:
         if family.name == "binomial":
             size = size / np.sqrt(fit.prior)
         elif family.name == "quasipoisson":  # Small counts have a deviance well below their dispersion.
-            size = np.minimum(size, 1.5 * np.nan_to_num(np.abs(fit.standardized)))
+            others = (fit.pearson @ fit.pearson - np.square(fit.pearson)) / (fit.df_resid - 1)
+            size = np.minimum(size, np.abs(fit.deviance) / np.sqrt(np.maximum(others, 1e-300)))
         limit = -special.stdtrit(fit.df_resid - 1 if family.estimates_dispersion else np.inf, LEVEL / 2 / len(size))
         rows = _ranked(size, size > limit)
         if not len(rows):

@@ -69,7 +69,7 @@ class LikelihoodModel(Classifying, LinearModel):
 
     def _separators(self, design: Design) -> tuple[str, ...]:
         """Name the columns with no finite coefficient; or, of two classes, any that part them unaided."""
-        columns = np.flatnonzero(self._unscaled.diverging[:, 1:].any(axis=0))
+        columns = np.flatnonzero(self.result_.diverging[1:])
         if self.task == "classification" and len(self.classes_) == 2 and self.result_.separated == len(design):
             first = design.y == 0
             alone = [j for j in columns if _are_apart(design.x[first, j], design.x[~first, j])]
