@@ -1,3 +1,6 @@
-"""Support vector machines and their kernels."""
+"""Support vector machines, and logistic regression on the same kernels."""
 
-__all__: list[str] = []
+from fhat.models.svm.kernel_logistic import KernelLogistic
+from fhat.models.svm.machine import SVM
+
+__all__ = ["SVM", "KernelLogistic"]

@@ -1,0 +1,112 @@
+"""Logistic regression on a kernel: the SVM's boundaries, with the log loss in place of the hinge."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from fhat.core.arrays import Floats
+from fhat.core.errors import warn
+from fhat.core.estimator import check_number
+from fhat.core.memory import require_memory
+from fhat.core.records import Finding, record
+from fhat.design.design import Design
+from fhat.display.summary import Block
+from fhat.models.svm.kernel_model import KernelModel
+from fhat.models.tuned import check_candidates
+from fhat.numerics.kernel_logistic import Features, logistic_path
+from fhat.numerics.kernels import KernelFunction
+from fhat.resample.losses import Loss
+from fhat.resample.tuning import FoldError, PathPredictor, refit_error
+
+PENALTIES = (10, 2, 0.4, 0.08, 0.016)  # Over the number of rows.
+
+
+@record
+class KernelLogits:
+    """At each penalty, each class's logit as a constant and a weight on the kernel with each landmark."""
+
+    landmarks: Floats
+    origin: Floats
+    intercepts: Floats
+    coef: Floats
+    converged: bool
+
+    def probabilities(self, kernel: KernelFunction, x: Floats) -> Floats:
+        """Return penalty × row × class."""
+        coef = self.coef.reshape(self.intercepts.size, len(self.landmarks)).T
+        logits = kernel.expand(x - self.origin, self.landmarks, coef).reshape(len(x), *self.intercepts.shape)
+        return np.asarray(softmax(logits + self.intercepts, axis=-1).swapaxes(0, 1))
+
+
+class KernelLogistic(KernelModel):
+    """Kernel logistic regression (Zhu and Hastie 2005): minimises the mean log loss + lam/2·‖f‖².
+
+    `lam` and `gamma` are chosen by cross-validation unless they are numbers. The fit is exact up to `rank` rows.
+    Past that, f is built on `rank` rows drawn at random, and still fitted to all; None keeps it exact.
+
+    >>> import fhat as fh
+    >>> model = fh.KernelLogistic(lam=0.01, gamma=1).fit([[-2], [-1], [0], [0], [1], [2]], [0, 0, 1, 1, 0, 0])
+    >>> model.predict([[-2], [0], [2]]).tolist()
+    [0, 1, 0]
+    """
+
+    lam: float | Sequence[float] | None = None
+    rank: int | None = 500
+
+    lam_: float = field(init=False)
+    logits_: KernelLogits = field(init=False)
+
+    title: ClassVar[str] = "Kernel logistic regression"
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_candidates("lam", self.lam, 0, strict=True)
+        if self.rank is not None:
+            check_number("rank", self.rank, 1, whole=True)
+        if self.random_state is not None:
+            check_number("random_state", self.random_state, 0, whole=True)
+
+    def _fit(self, design: Design) -> None:
+        kernels = self._kernels(design)
+        lams = np.array(PENALTIES if self.lam is None else self.lam, dtype=float, ndmin=1)
+        lams *= self._kernel_scale(design) / len(design) if self.lam is None else 1
+        if (grid := self._grid("lam", lams, 1 / lams, kernels)) is not None:
+            splits = self._splits(design)
+
+            def fit_path(training: Design) -> PathPredictor:
+                paths = [(kernel, self._solve(training, kernel, lams)) for kernel in kernels]
+                return lambda rows: np.concatenate([path.probabilities(kernel, rows.x) for kernel, path in paths])
+
+            def fold_error(k: int, loss: Loss) -> FoldError:
+                return refit_error(design, *splits[k], grid, loss, fit_path)
+
+            self._choose(design, grid, splits, fold_error)
+        self.kernel_, self.lam_ = kernels[self.chosen_ // len(lams)], float(lams[self.chosen_ % len(lams)])
+        self.logits_ = self._solve(design, self.kernel_, np.array([self.lam_]))
+        for finding in self.check():
+            warn(finding.message)
+
+    def _solve(self, design: Design, kernel: KernelFunction, lams: Floats) -> KernelLogits:
+        n = len(design)
+        rank = min(self.rank or n, n)
+        require_memory(8 * rank * (n + 5 * rank), f"The kernel of {n:,} rows with {rank:,}", "use a smaller rank")
+        shares = np.full(n, 1 / n) if design.weights is None else design.weights / design.weights.sum()
+        origin = design.x.mean(axis=0) * (kernel.name == "linear")
+        x = design.x - origin
+        landmarks = x if rank == n else x[np.random.default_rng(self.random_state).choice(n, rank, replace=False)]
+        features = Features.of(kernel, x, landmarks, shares)
+        return KernelLogits(features.landmarks, origin, *logistic_path(features, design.y, shares, lams))
+
+    def _predict(self, design: Design) -> Floats:
+        return np.ascontiguousarray(self.logits_.probabilities(self.kernel_, design.x)[0])
+
+    def check(self) -> list[Finding]:
+        return [] if self.logits_.converged else [Finding("convergence", "The fit did not converge: use a larger lam.")]
+
+    def _describe(self) -> list[Block]:
+        form = "exact" if self.rank is None or self.rank >= self.n_rows_ else f"of {self.rank:,} rows drawn at random"
+        facts = {"Kernel": self._kernel_text(), "lam": self.lam_, "Rank": f"{len(self.logits_.landmarks):,} ({form})"}
+        return [facts, *self._describe_tuning()]

@@ -1,0 +1,86 @@
+"""What the models on a kernel share: its options, and a grid of γ that does not depend on the units."""
+
+from collections.abc import Sequence
+from dataclasses import field
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Floats
+from fhat.core.errors import DataError
+from fhat.core.estimator import check_number
+from fhat.design.blueprint import Encoding
+from fhat.design.design import Design
+from fhat.display.text import number
+from fhat.models.supervised import Classifying
+from fhat.models.tuned import Tuned, check_candidates, is_fixed
+from fhat.numerics.kernels import KernelFunction, KernelName
+from fhat.resample.tuning import Grid
+
+RADIAL_GAMMAS = (0.2, 1.0, 5.0)  # Over the sum of the columns' variances.
+
+
+class KernelModel(Tuned, Classifying):
+    """A classifier on the kernel exp(−gamma‖u − v‖²), uᵀv, or (gamma·uᵀv + coef0)^degree."""
+
+    kernel: KernelName = "rbf"
+    gamma: float | Sequence[float] | None = None
+    degree: int = 3
+    coef0: float = 1.0
+    standardize: bool = True
+
+    kernel_: KernelFunction = field(init=False)
+
+    @property
+    def gamma_(self) -> float:
+        return self.kernel_.gamma
+
+    @property
+    def _encoding(self) -> Encoding:
+        return Encoding("indicators", self.standardize, self.missing)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_candidates("gamma", self.gamma, 0, strict=True)
+        check_number("degree", self.degree, 1, 30, whole=True)
+        check_number("coef0", self.coef0, 0)
+
+    def _kernels(self, design: Design) -> list[KernelFunction]:
+        """Return the kernel for each candidate γ."""
+        if self.kernel == "linear":
+            gammas = np.ones(1)
+        elif self.gamma is None:
+            gammas = np.array(RADIAL_GAMMAS if self.kernel == "rbf" else [1.0]) / self._spread(design)
+        else:
+            gammas = np.array(self.gamma, dtype=float, ndmin=1)
+        kernels = [KernelFunction(self.kernel, float(gamma), int(self.degree), float(self.coef0)) for gamma in gammas]
+        if self.kernel == "poly" and not kernels[gammas.argmax()].diagonal(design.x).max() < 1e100:
+            raise DataError("The polynomial kernel overflows: lower gamma or degree, or use standardize=True.")
+        return kernels
+
+    def _spread(self, design: Design) -> float:
+        """Return the rows' mean squared distance from their centre, or for a polynomial from the origin."""
+        squares = np.square(design.x).mean(axis=0) if self.kernel == "poly" else design.x.var(axis=0, ddof=1)
+        return float(f"{squares.sum():.12g}") or 1.0  # Standardised columns sum to a whole number.
+
+    def _kernel_scale(self, design: Design) -> float:
+        """Return the size of the kernel's values, by which default penalties are scaled."""
+        in_units = self.kernel == "linear" and not self.standardize
+        return self._spread(design) / max(design.x.shape[1], 1) if in_units else 1.0
+
+    def _grid(self, name: str, values: Floats, freedom: Floats, kernels: list[KernelFunction]) -> Grid | None:
+        """Cross a penalty, which varies fastest, with γ. A candidate is as complex as its `freedom` times γ."""
+        gammas = [kernel.gamma for kernel in kernels]
+        columns = {}
+        if not is_fixed(getattr(self, name)):
+            columns[name] = np.tile(values, len(gammas))
+        if len(gammas) > 1:
+            columns["gamma"] = np.repeat(gammas, len(values))
+        if not columns:
+            return None
+        return Grid(pd.DataFrame(columns).set_index(list(columns)).index, np.outer(gammas, freedom).ravel())
+
+    def _kernel_text(self) -> str:
+        gamma, kernel = f"gamma = {number(self.gamma_)}", self.kernel_
+        polynomial = f"polynomial of degree {kernel.degree}, {gamma}, coef0 = {kernel.coef0:g}"
+        return {"linear": "linear", "rbf": f"radial, {gamma}", "poly": polynomial}[kernel.name]

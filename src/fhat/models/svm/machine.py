@@ -1,0 +1,308 @@
+"""The support vector machine."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar, Literal, cast
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel, progress
+from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
+from fhat.core.errors import DataError, count, silence, warn
+from fhat.core.records import Finding, record
+from fhat.design.design import Design
+from fhat.display.boundary import Plane, boundary_figure
+from fhat.display.figures import Figure
+from fhat.display.summary import Block
+from fhat.models.svm.kernel_model import KernelModel
+from fhat.models.tuned import check_candidates
+from fhat.numerics.kernels import KernelFunction
+from fhat.numerics.platt import class_probabilities, fit_sigmoids
+from fhat.numerics.smo import CACHE_ROWS, TOLERANCE, Dual
+from fhat.numerics.support_vectors import class_scores, dual_paths, machine_signs
+from fhat.resample.folds import Splits
+from fhat.resample.losses import Loss
+from fhat.resample.tuning import FoldError
+
+COSTS = {"rbf": (0.3, 1, 5, 25), "linear": (0.01, 0.1, 1, 10), "poly": (0.01, 0.1, 1, 10)}
+FINE_TOLERANCE = 1e-6  # The final fit is solved further, where that is cheap.
+
+
+@record
+class Machines:
+    """The fitted machines, over the rows that support any of them. Each has a column of `coef` and `slacks`."""
+
+    rows: Ints
+    """The support vectors' positions in the training table."""
+    vectors: Floats
+    """The support vectors as the kernel takes them: standardised, and less `origin`."""
+    origin: Floats
+    coef: Floats
+    intercepts: Floats
+    slacks: Floats
+    margins: Floats
+    converged: bool
+
+
+class SVM(KernelModel):
+    """The support vector machine (Cortes and Vapnik 1995): minimises ½‖w‖² + C·Σ max(0, 1 − y·f(x)).
+
+    A large `C` makes the margin hard, and `inf` gives the maximal-margin classifier. `C` and `gamma` are chosen by
+    cross-validation unless they are numbers. With `probability`, a sigmoid is fitted to held-out decision values,
+    and `predict` gives the most probable class.
+
+    >>> import fhat as fh
+    >>> corners, xor = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [0, 1, 1, 0]
+    >>> svm = fh.SVM(kernel="poly", degree=2, gamma=1, C=float("inf"), standardize=False).fit(corners, xor)
+    >>> svm.dual_coef_.round(3).tolist()
+    [-0.125, 0.125, 0.125, -0.125]
+    """
+
+    C: float | Sequence[float] | None = None
+    multiclass: Literal["ovo", "ova"] = "ovo"
+    probability: bool = False
+
+    C_: float = field(init=False)
+    machines_: Machines = field(init=False)
+    sigmoids_: Floats | None = field(init=False)
+    """For each machine, the intercept and slope that take its decision value to log odds."""
+
+    title: ClassVar[str] = "Support vector machine"
+
+    @property
+    def has_probabilities(self) -> bool:
+        return bool(self.probability)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        finite = [1 if value == np.inf else value for value in np.array(self.C, dtype=object, ndmin=1)]
+        check_candidates("C", None if self.C is None else finite, 0, strict=True)
+
+    @property
+    def _signs(self) -> Floats:
+        return machine_signs(len(self.classes_), self.multiclass == "ovo")
+
+    def _fit(self, design: Design) -> None:
+        kernels = self._kernels(design)
+        costs = np.array(COSTS[self.kernel] if self.C is None else self.C, dtype=float, ndmin=1)
+        costs /= self._kernel_scale(design) if self.C is None else 1
+        grid, self.sigmoids_ = self._grid("C", costs, costs, kernels), None
+        if grid is not None or self.probability:
+            # One round of folds serves both to calibrate each candidate and to choose among them.
+            splits = self._splits(design)
+            decisions = self._held_out_decisions(design, splits, kernels, costs)
+            solved = ~np.isnan(decisions).any(axis=(1, 2))
+            if not solved.any():
+                raise self._inseparable("The classes")
+            decisions[~solved] = 0
+            sigmoids = self._calibrate(design, splits.held_out, decisions) if self.probability else [None] * len(decisions)
+            ends = np.cumsum(splits.sizes)
+
+            def fold_error(k: int, loss: Loss) -> FoldError:
+                test, part = splits.tests[k], decisions[:, ends[k] - splits.sizes[k] : ends[k]]
+                losses = loss(design.y[test], np.array(list(map(self._scores, part, sigmoids))))
+                mean, square = (np.average(values, 1, _weights(design)[test]) for values in (losses, losses**2))
+                return FoldError(np.where(solved, mean, np.nan), np.maximum(square - mean**2, 0))
+
+            if grid is not None:
+                self._choose(design, grid, splits, fold_error)
+            self.sigmoids_ = sigmoids[self.chosen_]
+        self.kernel_, self.C_ = kernels[self.chosen_ // len(costs)], float(costs[self.chosen_ % len(costs)])
+        self.machines_ = self._solve(design)
+        for finding in self.check():
+            warn(finding.message)
+
+    def _origin(self, x: Floats) -> Floats:
+        """Moving the origin changes no linear machine, and its centre is where rounding hurts least."""
+        return np.asarray(x.mean(axis=0) if self.kernel == "linear" else np.zeros(x.shape[1]))
+
+    def _held_out_decisions(
+        self, design: Design, splits: Splits, kernels: list[KernelFunction], costs: Floats
+    ) -> Floats:
+        """Return decision values as candidate × held-out row × machine, with NaN where no hard margin exists."""
+        signs = self._signs
+
+        def fold(k: int) -> Floats:
+            train, test = splits[k]
+            training, held_out = design.split(train, test)
+            origin = self._origin(training.x)
+            decisions = np.full((len(kernels), len(costs), len(test), len(signs)), np.nan)
+            for m, sides in enumerate(signs[:, design.y[train]]):
+                rows = np.flatnonzero(sides)
+                x, y = training.x[rows] - origin, sides[rows]
+                if len(np.unique(y)) < 2:  # The fold lacks a class, which then never wins.
+                    decisions[..., m] = np.sign(y.sum())
+                    continue
+                paths = dual_paths(x, y, _weights(training)[rows], kernels, costs, TOLERANCE)
+                for kernel, path, out in zip(kernels, paths, decisions, strict=True):
+                    if duals := {at: dual for at, dual in enumerate(path) if dual}:
+                        coef = np.column_stack([dual.beta for dual in duals.values()])
+                        used = coef.any(axis=1)
+                        values = kernel.expand(held_out.x - origin, x[used], coef[used])
+                        out[list(duals), :, m] = (values + [dual.intercept for dual in duals.values()]).T
+            advance(1)
+            return decisions.reshape(-1, len(test), len(signs))
+
+        with silence(), progress.stage("Fitting the folds", len(splits)) as advance, progress.listen(None):
+            return np.concatenate(parallel.each(fold, range(len(splits))), axis=1)
+
+    def _calibrate(self, design: Design, rows: Ints, decisions: Floats) -> list[Any]:
+        """Return the sigmoids of each candidate."""
+        weights = _weights(design)[rows]
+        sigmoids = [
+            fit_sigmoids(decisions[:, sides != 0, m], sides[sides != 0], weights[sides != 0])
+            for m, sides in enumerate(self._signs[:, design.y[rows]])
+        ]
+        return list(np.stack(sigmoids, axis=1))
+
+    def _solve(self, design: Design) -> Machines:
+        origin, sides = self._origin(design.x), self._signs[:, design.y]
+        coef, slacks = np.zeros((2, len(design), len(sides)))
+
+        def machine(m: int) -> Dual:
+            rows = np.flatnonzero(sides[m])
+            x, y = design.x[rows], sides[m, rows]
+            x -= origin
+            tolerance = FINE_TOLERANCE if len(rows) <= CACHE_ROWS else TOLERANCE
+            ((dual,),) = dual_paths(x, y, _weights(design)[rows], [self.kernel_], np.array([self.C_]), tolerance)
+            if dual is None:
+                raise self._inseparable(f"The classes ({self._machine_names[m]})")
+            coef[rows, m] = dual.beta
+            slacks[rows, m] = np.maximum(y * (dual.gradient - dual.intercept), 0) * (np.abs(dual.beta) == dual.cost)
+            return dual
+
+        duals = parallel.each(machine, range(len(sides)))
+        used = coef.any(axis=1)
+        return Machines(
+            rows=design.rows.id[used],
+            vectors=design.x[used] - origin,
+            origin=origin,
+            coef=coef[used],
+            intercepts=np.array([dual.intercept for dual in duals]),
+            slacks=slacks[used],
+            margins=np.array([dual.squared_norm**-0.5 if dual.squared_norm else np.inf for dual in duals]),
+            converged=all(dual.converged for dual in duals),
+        )
+
+    def _inseparable(self, classes: str) -> DataError:
+        return DataError(
+            f"{classes} cannot be separated with the {self.kernel} kernel, or only by a margin too thin to compute, "
+            "so there is no maximal-margin classifier: give C a finite value, or None to choose one."
+        )
+
+    def _decisions(self, design: Design) -> Floats:
+        machines = self.machines_
+        return self.kernel_.expand(design.x - machines.origin, machines.vectors, machines.coef) + machines.intercepts
+
+    def _scores(self, decisions: Floats, sigmoids: Floats | None) -> Floats:
+        if sigmoids is None:
+            return class_scores(decisions, self._signs)
+        return class_probabilities(decisions, sigmoids, self._signs)
+
+    def _predict(self, design: Design) -> Floats:
+        return self._scores(self._decisions(design), self.sigmoids_)
+
+    def decision_function(self, X: TableLike) -> Floats:
+        """Return f(x), which is positive for the second of two classes; with more, a score for each class."""
+        with parallel.threads(self.n_jobs):
+            design = self._new_design(X)
+            scores = class_scores(self._decisions(design), self._signs)
+        return design.rows.realign(scores[:, 1] if len(self.classes_) == 2 else scores)
+
+    # With two classes there is one machine. With more, these results have a first axis for the machines.
+
+    @property
+    def support_(self) -> Ints:
+        """The support vectors' positions in the training table."""
+        return self.machines_.rows
+
+    @property
+    def support_vectors_(self) -> Floats:
+        """The support vectors, in the original units."""
+        vectors, blueprint = self.machines_.vectors + self.machines_.origin, self.blueprint_
+        if blueprint.scale is None or blueprint.centre is None:
+            return vectors
+        return vectors * blueprint.scale + blueprint.centre
+
+    @property
+    def dual_coef_(self) -> Floats:
+        """y·α for each support vector."""
+        return cast(Floats, _each_machine(self.machines_.coef.T))
+
+    @property
+    def slacks_(self) -> Floats:
+        """For each row of the training table, max(0, 1 − y·f(x)): above 1, the row is on the wrong side."""
+        slacks = np.zeros((len(self.machines_.margins), self.n_rows_ + self.n_dropped_))
+        slacks[:, self.support_] = self.machines_.slacks.T
+        return cast(Floats, _each_machine(slacks))
+
+    @property
+    def margin_(self) -> Any:
+        """1/‖w‖: the distance from the boundary to either edge of the margin, on the scale that was fitted."""
+        return _each_machine(self.machines_.margins)
+
+    @property
+    def coef_(self) -> Floats:
+        """A linear machine's w, in the original units."""
+        if self.kernel_.name != "linear":
+            raise AttributeError('Only an SVM with kernel="linear" has coef_.')
+        w, scale = self.machines_.coef.T @ self.machines_.vectors, self.blueprint_.scale
+        return cast(Floats, _each_machine(w if scale is None else w / scale))
+
+    @property
+    def intercept_(self) -> Any:
+        """The constant of f(x); for a linear machine, the one that goes with `coef_`."""
+        machines, centre = self.machines_, self.blueprint_.centre
+        if self.kernel_.name != "linear":
+            return _each_machine(machines.intercepts)
+        at_zero = _each_machine(machines.intercepts - machines.coef.T @ machines.vectors @ machines.origin)
+        return at_zero if centre is None else at_zero - self.coef_ @ centre
+
+    @property
+    def _machine_names(self) -> list[str]:
+        def side(members: Array) -> str:
+            return str(members[0]) if len(members) == 1 else "the rest"
+
+        return [f"{side(self.classes_[sides > 0])} against {side(self.classes_[sides < 0])}" for sides in self._signs]
+
+    def check(self) -> list[Finding]:
+        if self.machines_.converged:
+            return []
+        remedy = "use a smaller C" + ("" if self.standardize else ", or standardize=True")
+        return [Finding("convergence", f"The SVM did not converge: {remedy}.")]
+
+    def _describe(self) -> list[Block]:
+        machines = self.machines_
+        facts = {"Kernel": self._kernel_text(), "C": self.C_, "Support vectors": count(len(machines.rows), "row")}
+        columns = {
+            "support": np.count_nonzero(machines.coef, axis=0),
+            "with_slack": np.count_nonzero(machines.slacks, axis=0),
+            "wrong_side": np.count_nonzero(machines.slacks > 1, axis=0),
+            "margin": machines.margins,
+        }
+        blocks: list[Block] = [facts, *self._describe_tuning(), pd.DataFrame(columns, self._machine_names)]
+        if self.kernel_.name == "linear" and len(self.classes_) == 2:
+            names = ["(Intercept)", *self.blueprint_.names]
+            blocks.append(pd.DataFrame({"estimate": np.append(self.intercept_, self.coef_)}, names))
+        return blocks
+
+    def _plot_boundary(self, X: TableLike = None, y: ColumnLike = None) -> Figure:
+        plane = Plane(self._labelled_design(X, y), self.classes_)
+        decisions = plane.evaluate(self._decisions)
+        known = ~np.isnan(decisions[..., 0])
+        scores = np.full((*known.shape, len(self.classes_)), np.nan)
+        scores[known] = self._scores(decisions[known], self.sigmoids_) * self._stakes(self.classes_)
+        # Rows are matched by their values, so that a table passed again shows its support vectors too.
+        vectors = {vector.tobytes() for vector in self.machines_.vectors}
+        support = np.array([row.tobytes() in vectors for row in plane.design.x - self.machines_.origin])
+        margin = decisions[..., 0] if len(self.classes_) == 2 else None
+        return boundary_figure(plane, scores, self.title, margin, support if support.any() else None)
+
+
+def _weights(design: Design) -> Floats:
+    return np.ones(len(design)) if design.weights is None else design.weights
+
+
+def _each_machine(values: Floats) -> Any:
+    return values[0] if len(values) == 1 else values

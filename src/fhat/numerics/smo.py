@@ -1,0 +1,204 @@
+"""The dual of the support vector machine, by sequential minimal optimisation.
+
+With β = yα, the problem is to maximise yᵀβ − ½βᵀKβ over Σβ = 0 and 0 ≤ yβ ≤ cost. Its gradient is y − Kβ.
+
+Each round shrinks the problem to the free rows and the worst violators (Joachims 1999), whose kernel is a small,
+dense block. Within it, pairs are chosen by their second-order gain (Fan, Chen and Lin 2005).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fhat.core import parallel, progress
+from fhat.core.arrays import Bools, Floats, Ints
+from fhat.core.kernel import kernel
+from fhat.numerics.kernels import KernelFunction
+
+CACHE_ROWS = 4096  # The kernel of this many rows, 128 MB, is the most that a solver holds.
+SMALL_ROWS = 320  # A problem of this size is not worth shrinking.
+TOLERANCE = 1e-3  # The largest violation of the optimality conditions that counts as converged.
+MAX_STEPS = 10**7
+INDEX_BITS = CACHE_ROWS - 1
+
+
+@dataclass(frozen=True)
+class Gram:
+    """The kernel of the training rows: `cached` whole if it fits, and else computed as it is needed."""
+
+    function: KernelFunction
+    x: Floats
+    cached: Floats | None
+
+    def block(self, rows: Ints) -> Floats:
+        if self.cached is None:
+            return self.function.matrix(self.x[rows], self.x[rows])
+        if len(rows) == len(self.x):
+            return self.cached
+        block = np.empty((len(rows), len(rows)))
+        _gather(self.cached, rows, block)
+        return block
+
+    def times(self, rows: Ints, coef: Floats) -> Floats:
+        """Return K[:, rows] @ coef."""
+        if self.cached is None:
+            return self.function.expand(self.x, self.x[rows], coef)
+        total = np.zeros(len(self.x))
+        _add_rows(self.cached, rows, coef, total)
+        return total
+
+
+@dataclass(frozen=True)
+class Dual:
+    """A feasible point, with its gradient."""
+
+    y: Floats
+    cost: Floats
+    beta: Floats
+    gradient: Floats
+
+    @classmethod
+    def at(cls, gram: Gram, y: Floats, cost: Floats, beta: Floats) -> "Dual":
+        rows = np.flatnonzero(beta)
+        return cls(y, cost, beta, y - gram.times(rows, beta[rows]))
+
+    def rescaled(self, cost: Floats) -> "Dual":
+        """Return a start for costs in proportion to these. Rows at their bound move with it, and all others too."""
+        bounded, ratio = np.abs(self.beta) == self.cost, cost[0] / self.cost[0]
+        if ratio > 1 and not bounded.any():
+            return Dual(self.y, cost, self.beta, self.gradient)
+        beta = np.where(bounded, self.y * cost, np.clip(ratio * self.beta, -cost, cost))
+        return Dual(self.y, cost, beta, self.y - ratio * (self.y - self.gradient))
+
+    @property
+    def squared_norm(self) -> float:
+        """‖w‖², which is one over the squared margin."""
+        return max(float(self.beta @ (self.y - self.gradient)), 0.0)
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        return np.minimum(self.y * self.cost, 0), np.maximum(self.y * self.cost, 0)
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The largest gradient of a row that can rise, and the least of one that can fall. They meet at the optimum."""
+        low, high = self.bounds
+        return float(self.gradient[self.beta < high].max()), float(self.gradient[self.beta > low].min())
+
+    @property
+    def converged(self) -> bool:
+        top, bottom = self.extremes
+        return top - bottom <= TOLERANCE
+
+    @property
+    def intercept(self) -> float:
+        free = (self.beta != 0) & (np.abs(self.beta) < self.cost)
+        return float(np.mean(self.gradient[free] if free.any() else self.extremes))
+
+
+def maximise(gram: Gram, start: Dual, tolerance: float) -> Dual:
+    """Climb until no pair violates the optimality conditions by more than `tolerance`, or the steps run out."""
+    beta, gradient, (low, high), n = start.beta.copy(), start.gradient.copy(), start.bounds, len(start.y)
+    steps_left = max(MAX_STEPS, 100 * n)
+    with progress.stage("Solving the SVM") as advance:
+        while steps_left > 0:
+            parallel.checkpoint()
+            rising, falling = np.where(beta < high, gradient, -np.inf), np.where(beta > low, gradient, np.inf)
+            gap = rising.max() - falling.min()
+            if not gap > tolerance:
+                break
+            rows = np.arange(n) if n <= SMALL_ROWS else _working_set(rising, falling)
+            goal = tolerance if len(rows) == n else max(tolerance / 2, gap * SHARE)
+            moved, most = beta[rows], min(steps_left, 10**8 // len(rows))
+            steps_left -= 1 + _climb(gram.block(rows), moved, low[rows], high[rows], gradient[rows], goal, most)
+            changed = moved != beta[rows]
+            if not changed.any():  # Rounding has swallowed the step.
+                break
+            gradient -= gram.times(rows[changed], (moved - beta[rows])[changed])
+            beta[rows] = moved
+            advance(1)
+    return Dual(start.y, start.cost, beta, gradient)
+
+
+SHARE, DIV, MINQ = 0.1, 32, 96
+
+
+def _working_set(rising: Floats, falling: Floats) -> Ints:
+    """Choose the free rows, and those at a bound that pull hardest away from it. The rest sit this round out."""
+    free = rising == falling
+    entering = min(max(MINQ, len(free) // DIV), CACHE_ROWS // 8)
+    room = CACHE_ROWS // 2 - entering
+    chosen = [
+        _largest(rising, free, room),
+        _largest(-falling, free, room),
+        _largest(rising, ~free & (rising > falling.min()), entering),
+        _largest(-falling, ~free & (falling < rising.max()), entering),
+    ]
+    return np.unique(np.concatenate(chosen))
+
+
+def _largest(values: Floats, eligible: Bools, most: int) -> Ints:
+    rows = np.flatnonzero(eligible)
+    return rows if len(rows) <= most else rows[np.argpartition(-values[rows], most)[:most]]
+
+
+@kernel(reorder=True)
+def _climb(block: Floats, beta: Floats, low: Floats, high: Floats, gradient: Floats, goal: float, most: int) -> int:
+    """Move pairs until the gap is below `goal`. Return the number of steps.
+
+    Positive floats sort as their bits do. With a row's position in the lowest bits, the search for the best row is
+    a maximum of integers, which vectorises.
+    """
+    n, floor = len(beta), np.inf
+    diagonal, cannot_rise, cannot_fall = np.empty(n), np.empty(n), np.empty(n)
+    for t in range(n):
+        diagonal[t], floor = block[t, t], min(floor, gradient[t])
+        cannot_rise[t], cannot_fall[t] = 0.0 if beta[t] < high[t] else 1e300, 0.0 if beta[t] > low[t] else 1e300
+    i, j, step = 0, 0, 0.0
+    for steps in range(most):
+        first, second, best, floor = block[i], block[j], 0, floor - abs(floor) - 1
+        for t in range(n):
+            slope = gradient[t] - step * (first[t] - second[t])
+            gradient[t] = slope
+            best = max(best, (_bits(slope - floor - cannot_rise[t]) & ~INDEX_BITS) | t)
+        i = best & INDEX_BITS
+        first, top, own, best, widest = block[i], gradient[i], diagonal[i], 0, 0
+        flattest = 1e-12 * own + 1e-100
+        for t in range(n):
+            gap = max(top - gradient[t] - cannot_fall[t], 0.0)
+            gain = gap * gap / max(own + diagonal[t] - 2 * first[t], flattest)
+            best = max(best, (_bits(gain) & ~INDEX_BITS) | t)
+            widest = max(widest, _bits(gap))
+        if cannot_rise[i] or widest <= _bits(goal):
+            return steps
+        j = best & INDEX_BITS
+        curvature, above, below = max(own + diagonal[j] - 2 * first[j], flattest), high[i] - beta[i], beta[j] - low[j]
+        step = min((top - gradient[j]) / curvature, above, below)
+        # A row that comes within rounding of its bound is put on it, or it would pass for free.
+        beta[i] = high[i] if step >= above * (1 - 1e-12) else beta[i] + step
+        beta[j] = low[j] if step >= below * (1 - 1e-12) else beta[j] - step
+        for t in (i, j):
+            cannot_rise[t], cannot_fall[t] = 0.0 if beta[t] < high[t] else 1e300, 0.0 if beta[t] > low[t] else 1e300
+        floor = gradient[j] - step * (first[j] - diagonal[j])
+    return most
+
+
+@kernel(inline=True)
+def _bits(value: float) -> int:
+    return int(np.float64(value).view(np.int64))
+
+
+@kernel
+def _gather(matrix: Floats, rows: Ints, block: Floats) -> None:
+    for a in range(len(rows)):
+        source, target = matrix[rows[a]], block[a]
+        for b in range(len(rows)):
+            target[b] = source[np.uint64(rows[b])]
+
+
+@kernel(reorder=True)
+def _add_rows(matrix: Floats, rows: Ints, coef: Floats, total: Floats) -> None:
+    for a in range(len(rows)):
+        source, factor = matrix[rows[a]], coef[a]
+        for t in range(len(total)):
+            total[t] += factor * source[t]
