@@ -5,6 +5,7 @@ fitted on a grid and interpolated, so that the cost is linear in the rows.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from fhat.core.records import record
 MAX_PREDICTORS = 4
 MAX_DIRECT = 10_000  # Distinct rows.
 CELLS = (4096, 96, 24, 12)  # Along each axis, for one to four predictors.
-VERTICES = (256, 32, 12, 7)
+VERTICES = (256, 40, 16, 9)
 ALIAS_TOLERANCE = 1e-10  # A monomial with less than this share of its sum of squares to itself is left out.
 
 
@@ -84,19 +85,26 @@ class LocalSurface:
 
     def _blend(self, x: Floats) -> Floats:
         """Interpolate between the corners of each row's box. Half of each corner's slope makes quadratics exact."""
-        assert self.vertices is not None
         sides = []
         for axis, values in zip(self.axes, x.T, strict=True):
             low = np.clip(np.searchsorted(axis, values) - 1, 0, len(axis) - 2)
             share = (values - axis[low]) / (axis[low + 1] - axis[low])
             sides.append([(low, 1 - share, values - axis[low]), (low + 1, share, values - axis[low + 1])])
-        total = np.zeros((len(x), 3))
+        total, vertices = np.zeros((len(x), 3)), self._logged
         for corner in product(*sides):
             index, shares, steps = zip(*corner, strict=True)
-            local = self.vertices[index]
+            local = vertices[index]
             local[:, 0] += np.einsum("ij,ji->i", local[:, 3:], steps) / 2
             total += np.prod(shares, axis=0)[:, None] * local[:, :3]
+        total[:, 1:] = np.exp(total[:, 1:])
         return total
+
+    @cached_property
+    def _logged(self) -> Floats:
+        """The vertices with variance and influence as logarithms, since both soar at a vertex far from any row."""
+        vertices = np.array(self.vertices)
+        vertices[..., 1:3] = np.log(vertices[..., 1:3])
+        return vertices
 
 
 class Neighbourhoods:

@@ -17,6 +17,7 @@ from fhat.numerics.additive.columns import Expansion, SplineColumns
 from fhat.numerics.additive.coordinates import Component, place_knots
 
 KNOTS = 10
+MANY_ROWS = 50_000  # Beyond this, ten knots would cost more in bias than the noise does, and there are twice as many.
 KNOTS_FOR_DF = 30  # Enough that a term with `df=` is all but the smoothing spline.
 MIN_DISTINCT = 10  # A column with fewer values is not given a smooth unasked.
 MAX_CHOSEN = 40
@@ -81,8 +82,12 @@ def plan_terms(design: Design, y: Floats, named: Collection[str]) -> Plan:
     return Plan(Expansion(np.array(linear, np.int64), shift, tuple(columns)), components, labels)
 
 
+def _default_knots(design: Design) -> int:
+    return KNOTS if len(design) <= MANY_ROWS else 2 * KNOTS
+
+
 def _knots(design: Design, position: int, term: SplineTerm) -> Floats:
-    k = term.k or (KNOTS if term.df is None else max(KNOTS_FOR_DF, int(3 * term.df)))
+    k = term.k or (_default_knots(design) if term.df is None else max(KNOTS_FOR_DF, int(3 * term.df)))
     knots = place_knots(design.x[:, design.blueprint.spans[position].start], k)
     if term.df is not None and term.df > len(knots) - 1 and not design.rows.resampled:
         raise DataError(
@@ -130,5 +135,5 @@ def _choose_smooths(design: Design, y: Floats, named: Collection[str]) -> dict[i
     chosen = [j for j in open_terms(blueprint, named) if blueprint.terms[j][0] not in blueprint.levels and is_rich(j)]
     if len(chosen) > MAX_CHOSEN:
         chosen = sorted(chosen, key=explained)[-MAX_CHOSEN:]
-    k = min(KNOTS, CHOSEN_KNOTS // max(len(chosen), 1))
+    k = min(_default_knots(design), CHOSEN_KNOTS // max(len(chosen), 1))
     return {j: SplineTerm(blueprint.terms[j][0], k=k) for j in chosen}

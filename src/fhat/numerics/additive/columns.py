@@ -157,30 +157,30 @@ def _expand(
         for j in range(len(linear)):
             values[at], columns[at] = x[i, linear[j]] - shift[j], 1 + j
             at += values[at] != 0
-        first, start = 0, 1 + len(linear)
+        first, start = np.uint64(0), 1 + len(linear)
         for j in range(len(layout)):
-            value, size, by = x[i, layout[j, 0]], layout[j, 4], 0.0
-            for k in range(layout[j, 1], layout[j, 2]):
-                by += x[i, k]
+            value, size, by = x[i, np.uint64(layout[j, 0])], np.uint64(layout[j, 4]), 0.0
+            for column in range(layout[j, 1], layout[j, 2]):
+                by += x[i, column]
             by = 1 - by if layout[j, 3] else by
             if by != 0:
-                k, left = 0, size
-                while left > 1:  # A binary search without branches, as rows come in no order.
-                    half = left >> 1
-                    k += half * (knots[np.uint64(first + k + half)] <= value)
-                    left -= half
-                c = intervals[first + k]
-                u = (value - c[0]) * c[2]
+                passed = 0
+                for knot in range(first + np.uint64(1), first + size):  # No branches, as rows come in no order.
+                    passed += knots[knot] <= value
+                k = first + np.uint64(passed)
+                u = (value - intervals[k, 0]) * intervals[k, 2]
                 inside = min(max(u, 0.0), 1.0)
-                falling = (1 - inside) * (1 - inside) * (1 + 2 * inside - 3 * u) * c[3]
-                rising = inside * inside * (3 * u - 2 * inside) * c[5]
+                falling = (1 - inside) * (1 - inside) * (1 + 2 * inside - 3 * u) * intervals[k, 3]
+                rising = inside * inside * (3 * u - 2 * inside) * intervals[k, 5]
                 # The outer two are single cubes. The inner two follow, as B-splines reproduce 1 and x.
-                upper = (3 * u - c[1] + falling - rising) * c[7]
-                lowest, highest = falling * c[4], rising * c[6]
-                for step, spline in enumerate((lowest, 1 - upper - lowest, upper - highest, highest)):
-                    values[np.uint64(at + step)], columns[np.uint64(at + step)] = by * spline, start + k + step
+                upper = (3 * u - intervals[k, 1] + falling - rising) * intervals[k, 7]
+                lowest, highest = falling * intervals[k, 4], rising * intervals[k, 6]
+                splines = (lowest, 1 - upper - lowest, upper - highest, highest)
+                for step in range(4):
+                    values[np.uint64(at + step)] = by * splines[step]
+                    columns[np.uint64(at + step)] = start + passed + step
                 at += 4
-            first, start = first + size, start + size + 3
+            first, start = first + size, start + layout[j, 4] + 3
         ends[i + 1] = at
     return values[:at], columns[:at], ends
 

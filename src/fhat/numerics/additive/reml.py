@@ -19,7 +19,8 @@ from fhat.numerics.families import Family
 
 MAX_ITERATIONS = 100
 MAX_HALVINGS = 30
-MAX_STEP = 4.0
+MAX_TRIALS = 60
+MAX_STEP, MIN_STEP = 4.0, 0.01  # In ρ.
 TOLERANCE = 1e-5  # On the criterion's gradient, which is in degrees of freedom.
 ROUNDING = 1e-13  # The share of a sum of squares that cross-products cannot resolve.
 
@@ -104,8 +105,12 @@ def _assess(
 def minimise(
     evaluate: Callable[[Floats, Trial], Trial], best: Trial, penalties: Penalties, tolerance: float = TOLERANCE
 ) -> Trial:
-    """Take Newton steps from `best`, halved until the criterion falls."""
-    for _ in range(MAX_ITERATIONS):
+    """Take Newton steps from `best`, within a radius that narrows when one fails.
+
+    Near separation the criterion is too rough for its minimum to mean much, so the trials are limited.
+    """
+    radius = MAX_STEP
+    for _ in range(MAX_TRIALS):
         parallel.checkpoint()
         gradient, step = best.gradient, np.zeros(len(best.rho))
         movable = np.where(gradient > 0, best.rho > penalties.low, best.rho < penalties.high)
@@ -117,18 +122,15 @@ def minimise(
         step[active] = -vectors @ (gradient[active] @ vectors / np.maximum(np.abs(values), tolerance / MAX_STEP))
         # Where a curve is fading to a line, the criterion falls as exp(−ρ), and Newton's step is always one.
         step[(np.abs(bend + gradient) < -0.2 * gradient) & (gradient > -0.02)] *= 3
-        clipped = np.clip(step, -MAX_STEP, MAX_STEP)
-        step = clipped if clipped @ gradient < 0 else step * MAX_STEP / np.abs(step).max()
-        for _ in range(MAX_HALVINGS):
-            trial = evaluate(np.clip(best.rho + step, penalties.low, penalties.high), best)
-            if trial.score < best.score:
-                break
-            step /= 2
-            if not -step @ gradient > 1e-6:  # Less is to be had than rounding hides.
-                return best
+        clipped = np.clip(step, -radius, radius)
+        step = clipped if clipped @ gradient < 0 else step * radius / np.abs(step).max()
+        trial = evaluate(np.clip(best.rho + step, penalties.low, penalties.high), best)
+        if trial.score < best.score:
+            best, radius = trial, min(1.5 * radius, MAX_STEP)
+        elif -step @ gradient > 1e-6 and radius > MIN_STEP:  # Else rounding hides what is left to gain.
+            radius = float(np.abs(step).max()) / 3
         else:
-            return best
-        best = trial
+            break
     return best
 
 
@@ -223,7 +225,10 @@ class Likelihood:
                     break
             previous = float(gradient @ step)
         trial = _assess(penalties, rho, coef, information, root, deviance)
-        # The information moves with β, and so with ρ.
+        # The information moves with β, and so with ρ. Of what that adds to the Hessian, the cheap part will do.
         leverage = self.design.quadratic(basis @ trial.inverse @ basis.T)
-        moving = self.design.transposed_times(slopes * leverage) @ basis @ trial.drift / 2
-        return replace(trial, gradient=trial.gradient + moving, converged=settled and iteration > 0)
+        pull = self.design.transposed_times(slopes * leverage) @ basis / 2
+        moving = pull @ trial.drift
+        turning = (penalties.members * np.exp(rho)).T * (trial.inverse @ pull) @ trial.drift
+        hessian = trial.hessian + np.diag(moving) - turning - turning.T
+        return replace(trial, gradient=trial.gradient + moving, hessian=hessian, converged=settled and iteration > 0)
