@@ -1,32 +1,28 @@
-"""Coordinate descent for elastic-net paths (Friedman, Hastie and Tibshirani 2010).
+"""Quadratic problems with an elastic-net penalty, lam · Σ (l1·|b| + l2·b²/2).
 
-Both paths reduce each penalty to a small quadratic problem, solved from a warm start on the active set.
-`follow_gram` serves least squares from cross-products alone. `follow_rows` serves every family from the
-rows: it takes proximal Newton steps on the columns that pass the strong rule (Tibshirani et al. 2012), and
-then checks the optimality conditions of all the others.
+Sweeps of coordinate descent (Friedman, Hastie and Tibshirani 2010) find the signs. On collinear columns they
+are slow to find the values, so those come from a Cholesky factor of the support (Osborne, Presnell and Turlach
+2000), which the lasso keeps from one penalty to the next.
 
-The penalty on coefficient j is lam · (l1[j]·|b| + l2[j]·b²/2). An infinite l1[j] keeps it at zero.
+Throughout, `slope` is the negative gradient of the loss, and `hessian` may have spare rows and columns.
 """
 
 import numpy as np
 
-from fhat.core.arrays import Bools, Floats, Ints
+from fhat.core.arrays import Floats, Ints
 from fhat.core.kernel import kernel
 
-GAUSSIAN, BINOMIAL, POISSON, MULTINOMIAL = range(4)
-
 MAX_ROUNDS = 200
-MAX_NEWTON_STEPS = 200
-SINGULAR = 1e-11  # A pivot this small, beside its diagonal, marks a coordinate that the others determine.
-STALE = 0.01  # The Hessian is reused while each step is this much shorter than the last, in squared length.
+DAMPING = 1e-10  # Added to the diagonal, in proportion: a singular support then steps until a coefficient leaves.
+
+# The rows of a Newton iteration's `state`, and of its `gauges`.
+POINT, SLOPE, LAST_POINT, LAST_SLOPE = range(4)
+LENGTH, STIFFNESS = range(2)
 
 
-@kernel(reorder=True)
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+def empty_factor(capacity: int) -> tuple[Floats, Ints]:
+    """Return room for an upper Cholesky factor, and for the coordinates in it. The last entry counts them."""
+    return np.empty((capacity, capacity)), np.zeros(capacity + 1, np.int64)
 
 
 @kernel(reorder=True)
@@ -36,230 +32,142 @@ def _add_multiple(target: Floats, factor: float, source: Floats) -> None:
 
 
 @kernel
-def _sweep(hessian: Floats, slope: Floats, beta: Floats, l1: Floats, l2: Floats, active_only: bool) -> float:
-    """Minimise along each coordinate in turn, keeping `slope`, the negative gradient, current."""
+def _sweep(hessian: Floats, slope: Floats, beta: Floats, l1: Floats, l2: Floats, lam: float, least: float) -> float:
+    """Minimise along each coordinate that can gain `least` or reach zero; return the largest gain."""
     largest = 0.0
     for j in range(len(beta)):
-        curvature = hessian[j, j]
-        if curvature <= 0 or (active_only and beta[j] == 0):
-            continue
-        pull = slope[j] + curvature * beta[j]
-        excess = abs(pull) - l1[j]
+        curvature = hessian[j, j] + lam * l2[j]
+        pull = slope[j] + hessian[j, j] * beta[j]
+        excess = abs(pull) - lam * l1[j]
         # The margin keeps a column that only ties with its penalty at exactly zero.
-        new = np.copysign(excess, pull) / (curvature + l2[j]) if excess > 1e-12 * l1[j] else 0.0
+        new = np.copysign(excess, pull) / curvature if excess > 1e-12 * lam * l1[j] and curvature > 0 else 0.0
         change = new - beta[j]
-        if change != 0:
+        gain = curvature * change * change
+        if gain > least or (new == 0 and change != 0 and curvature > 0):
             beta[j] = new
             _add_multiple(slope, -change, hessian[j])
-            largest = max(largest, (curvature + l2[j]) * change * change)
+            largest = max(largest, gain)
     return largest
 
 
 @kernel
-def _solve_on_support(hessian: Floats, slope: Floats, beta: Floats, l1: Floats, l2: Floats) -> None:
-    """Move towards the exact minimum for the current signs, dropping each coefficient that reaches zero.
+def _forward(upper: Floats, values: Floats) -> None:
+    """Solve Rᵀx = values in place."""
+    for a in range(len(values)):
+        values[a] /= upper[a, a]
+        _add_multiple(values[a + 1 :], -values[a], upper[a, a + 1 :])
 
-    On collinear columns, sweeps find the signs long before they find the values.
-    """
-    support = np.flatnonzero(beta)
-    size = len(support)
-    lower = np.zeros((size, size))  # The Cholesky factor. A zero on its diagonal holds that coordinate still.
+
+@kernel(reorder=True)
+def _backward(upper: Floats, values: Floats) -> None:
+    """Solve Rx = values in place."""
+    for a in range(len(values) - 1, -1, -1):
+        total, row, known = values[a], upper[a, a + 1 :], values[a + 1 :]
+        for b in range(len(known)):
+            total -= row[b] * known[b]
+        values[a] = total / upper[a, a]
+
+
+@kernel
+def _append(upper: Floats, support: Ints, row: Floats, j: int, diagonal: float, scratch: Floats) -> None:
+    """Add coordinate `j`, whose row of the Hessian is `row`, to the factor."""
+    size, pivot = support[-1], diagonal * (1 + DAMPING)
     for a in range(size):
-        j = support[a]
-        for b in range(a):
-            if lower[b, b] > 0:
-                lower[a, b] = (hessian[j, support[b]] - _dot(lower[a, :b], lower[b, :b])) / lower[b, b]
-        pivot = hessian[j, j] + l2[j] - _dot(lower[a, :a], lower[a, :a])
-        lower[a, a] = np.sqrt(pivot) if pivot > SINGULAR * hessian[j, j] else 0.0
+        scratch[a] = row[support[a]]
+    _forward(upper, scratch[:size])
+    for a in range(size):
+        upper[a, size] = scratch[a]
+        pivot -= scratch[a] * scratch[a]
+    upper[size, size] = np.sqrt(max(pivot, DAMPING * diagonal))
+    support[size], support[-1] = j, size + 1
 
-    step = np.zeros(size)
-    for _ in range(size):
+
+@kernel
+def _remove(upper: Floats, support: Ints, position: int) -> None:
+    """Delete a column of the factor, and rotate what is left back into a triangle."""
+    size = support[-1] = support[-1] - 1
+    for a in range(size + 1):
+        row = upper[a, max(position, a - 1) : size + 1]
+        for b in range(len(row) - 1):
+            row[b] = row[b + 1]
+    for a in range(position, size):
+        support[a] = support[a + 1]
+        top, bottom = upper[a, a:size], upper[a + 1, a:size]
+        length = np.sqrt(top[0] * top[0] + bottom[0] * bottom[0])
+        cosine, sine = top[0] / length, bottom[0] / length
+        for b in range(len(top)):
+            top[b], bottom[b] = cosine * top[b] + sine * bottom[b], cosine * bottom[b] - sine * top[b]
+
+
+@kernel
+def _solve_on_support(
+    hessian: Floats, upper: Floats, support: Ints, slope: Floats, beta: Floats, l1: Floats, l2: Floats, lam: float
+) -> None:
+    """Move to the exact minimum for the current signs, dropping each coefficient that reaches zero on the way."""
+    start, pull, step = np.empty(len(beta)), np.empty(len(beta)), np.empty(len(beta))
+    for j in range(len(beta)):
+        start[j], pull[j] = beta[j], np.inf  # Infinite marks a coordinate that the factor lacks.
+    for a in range(support[-1] - 1, -1, -1):
+        pull[support[a]] = 0.0
+        if beta[support[a]] == 0:
+            _remove(upper, support, a)
+    for j in range(len(beta)):
+        if beta[j] != 0 and pull[j] != 0 and hessian[j, j] + lam * l2[j] > 0:
+            _append(upper, support, hessian[j], j, hessian[j, j] + lam * l2[j], step)
+        pull[j] = slope[j] - lam * (l2[j] * beta[j] + np.copysign(l1[j], beta[j]))
+
+    while True:
+        size, share, blocker = support[-1], 1.0, -1
+        for a in range(size):
+            step[a] = pull[support[a]]
+        _forward(upper, step[:size])
+        _backward(upper, step[:size])
         for a in range(size):
             j = support[a]
-            pull = slope[j] - l2[j] * beta[j] - np.copysign(l1[j], beta[j])
-            step[a] = (pull - _dot(lower[a, :a], step[:a])) / lower[a, a] if lower[a, a] > 0 else 0.0
-        for a in range(size - 1, -1, -1):
-            step[a] = step[a] / lower[a, a] if lower[a, a] > 0 else 0.0
-            _add_multiple(step[:a], -step[a], lower[a, :a])
-
-        share, blocker = 1.0, -1
-        for a in range(size):
-            j = support[a]
-            if l1[j] > 0 and step[a] * beta[j] < 0 and -beta[j] / step[a] < share:
+            if lam * l1[j] > 0 and step[a] * beta[j] < 0 and -beta[j] / step[a] < share:
                 share, blocker = -beta[j] / step[a], a
         for a in range(size):
-            j = support[a]
-            change = -beta[j] if a == blocker else share * step[a]
-            beta[j] += change
-            _add_multiple(slope, -change, hessian[j])
+            beta[support[a]] += share * step[a]
+            pull[support[a]] *= 1 - share
         if blocker < 0:
-            return
-        _drop_from_factor(lower, blocker)
+            break
+        beta[support[blocker]] = 0.0
+        _remove(upper, support, blocker)
+    for j in range(len(beta)):
+        if beta[j] != start[j]:
+            _add_multiple(slope, start[j] - beta[j], hessian[j])
 
 
 @kernel
-def _drop_from_factor(lower: Floats, dropped: int) -> None:
-    """Rotate a coordinate's column of a Cholesky factor into the later ones, row by row."""
-    cosines, sines = np.ones(len(lower)), np.zeros(len(lower))
-    lower[dropped, dropped] = 0.0
-    for a in range(dropped + 1, len(lower)):
-        carry, lower[a, dropped] = lower[a, dropped], 0.0
-        for b in range(dropped + 1, a):
-            entry = lower[a, b]
-            lower[a, b] = cosines[b] * entry + sines[b] * carry
-            carry = cosines[b] * carry - sines[b] * entry
-        if lower[a, a] > 0:
-            length = np.hypot(lower[a, a], carry)
-            cosines[a], sines[a], lower[a, a] = lower[a, a] / length, carry / length, length
-
-
-@kernel
-def _descend(hessian: Floats, slope: Floats, beta: Floats, l1: Floats, l2: Floats, tolerance: float) -> bool:
-    """Minimise a penalised quadratic in place, until no coordinate at all can gain `tolerance`."""
-    for _ in range(MAX_ROUNDS):
-        if _sweep(hessian, slope, beta, l1, l2, False) < tolerance:
+def _descend(
+    hessian: Floats,
+    upper: Floats,
+    support: Ints,
+    slope: Floats,
+    beta: Floats,
+    l1: Floats,
+    l2: Floats,
+    lam: float,
+    tolerance: float,
+) -> bool:
+    """Minimise in place, until no coordinate can gain `tolerance`; return whether that was reached."""
+    patience = 2 + len(beta) // 16  # Without a factor, sweep for about as long as it would take to make one.
+    for j in range(len(beta)):
+        if l2[j] > 0:  # A ridge penalty is on the factor's diagonal, and changes with lam.
+            support[-1] = 0
+    for sweeps in range(patience + MAX_ROUNDS):
+        if support[-1] > 0 or sweeps >= patience:
+            _solve_on_support(hessian, upper, support, slope, beta, l1, l2, lam)
+        if _sweep(hessian, slope, beta, l1, l2, lam, 1e-4 * tolerance) < tolerance:
             return True
-        for _ in range(4 + len(beta) // 8):  # About the cost of one factorisation.
-            if _sweep(hessian, slope, beta, l1, l2, True) < tolerance:
-                break
-        else:
-            _solve_on_support(hessian, slope, beta, l1, l2)
     return False
 
 
 @kernel
-def _scaled(values: Floats, factor: float) -> Floats:
-    """Multiply, keeping an infinite penalty infinite when the factor is zero."""
-    result = values.copy()
-    for j in range(len(values)):
-        if values[j] < np.inf:
-            result[j] *= factor
-    return result
-
-
-@kernel
-def follow_gram(
-    gram: Floats, slope: Floats, beta: Floats, l1: Floats, l2: Floats, lams: Floats, tolerance: float, out: Floats
-) -> bool:
-    """Fill `out` with the minimiser at each penalty. `beta` and `slope` are the warm start, and are updated."""
-    converged = True
-    for k in range(len(lams)):
-        converged &= _descend(gram, slope, beta, _scaled(l1, lams[k]), _scaled(l2, lams[k]), tolerance)
-        for j in range(len(beta)):
-            out[k, j] = beta[j]
-    return converged
-
-
-@kernel
-def _evaluate(
-    z: Floats,
-    y: Floats,
-    w: Floats,
-    offset: Floats,
-    family: int,
-    members: Ints,
-    beta: Floats,
-    mu: Floats,
-    residual: Floats,
-) -> float:
-    """Fill in the means and the weighted residuals; return half the deviance, up to a constant."""
-    classes, n = y.shape
-    for k in range(classes):
-        for i in range(n):
-            mu[k, i] = offset[i]
-    for a in range(len(members)):
-        if beta[a] != 0:
-            _add_multiple(mu[members[a] // len(z)], beta[a], z[members[a] % len(z)])
-
-    loss = 0.0
-    for i in range(n):
-        eta = mu[0, i]
-        if w[i] == 0:
-            for k in range(classes):
-                mu[k, i] = 0.0
-        elif family == GAUSSIAN:
-            loss += w[i] * (y[0, i] - eta) ** 2 / 2
-        elif family == BINOMIAL:
-            odds = np.exp(-abs(eta))
-            mu[0, i] = (1.0 if eta > 0 else odds) / (1 + odds)
-            loss += w[i] * (np.log(1 + odds) + max(eta, 0.0) - y[0, i] * eta)
-        elif family == POISSON:
-            mu[0, i] = np.exp(eta)
-            loss += w[i] * (mu[0, i] - y[0, i] * eta)
-        else:
-            total = 0.0
-            for k in range(classes):
-                eta = max(eta, mu[k, i])
-            for k in range(classes):
-                loss -= w[i] * y[k, i] * (mu[k, i] - eta)
-                mu[k, i] = np.exp(mu[k, i] - eta)
-                total += mu[k, i]
-            loss += w[i] * np.log(total)
-            for k in range(classes):
-                mu[k, i] /= total
-        for k in range(classes):
-            residual[k, i] = w[i] * (y[k, i] - mu[k, i])
-    return loss
-
-
-@kernel(reorder=True)
-def _extend_hessian(z: Floats, w: Floats, mu: Floats, family: int, members: Ints, known: Floats) -> Floats:
-    """Return the Hessian over `members` at the means `mu`, of which `known` is the leading block."""
-    size, n = len(members), len(w)
-    hessian, weighted = np.empty((size, size)), np.empty((len(mu), n))
-    for a in range(size):
-        if a < len(known):
-            for b in range(len(known)):
-                hessian[a, b] = known[a, b]
-            continue
-        own, column = members[a] // len(z), z[members[a] % len(z)]
-        for k in range(len(mu)):
-            for i in range(n):
-                if family == GAUSSIAN:
-                    curvature = 1.0
-                elif family == POISSON:
-                    curvature = mu[0, i]
-                else:
-                    curvature = mu[own, i] * ((k == own) - mu[k, i])
-                weighted[k, i] = w[i] * curvature * column[i]
-        for b in range(a + 1):
-            hessian[a, b] = hessian[b, a] = _dot(weighted[members[b] // len(z)], z[members[b] % len(z)])
-    return hessian
-
-
-@kernel
-def _penalty(beta: Floats, l1: Floats, l2: Floats) -> float:
-    total = 0.0
-    for j in range(len(beta)):
-        total += l1[j] * abs(beta[j]) + l2[j] * beta[j] ** 2 / 2
-    return total
-
-
-@kernel
-def _pick(values: Floats, members: Ints, factor: float) -> Floats:
-    picked = np.empty(len(members))
-    for a in range(len(members)):
-        picked[a] = factor * values[members[a]]
-    return picked
-
-
-@kernel
-def _admit(slope: Floats, beta: Floats, l1: Floats, bar: float, order: Ints, inside: Bools, size: int) -> int:
-    """Add to the working set what is non-zero, unpenalised, or pulled harder than `bar`; return its size."""
-    for j in range(len(slope)):
-        if not inside[j] and l1[j] < np.inf and (beta[j] != 0 or l1[j] == 0 or abs(slope[j]) > bar * l1[j]):
-            order[size], inside[j] = j, True
-            size += 1
-    return size
-
-
-@kernel
-def follow_rows(
-    z: Floats,
-    y: Floats,
-    w: Floats,
-    offset: Floats,
-    family: int,
+def follow(
+    hessian: Floats,
+    upper: Floats,
+    support: Ints,
     slope: Floats,
     beta: Floats,
     l1: Floats,
@@ -268,70 +176,67 @@ def follow_rows(
     tolerance: float,
     out: Floats,
 ) -> bool:
-    """Fill `out` with the minimiser at each of `lams[1:]`, starting from `beta` and `slope` at `lams[0]`.
-
-    `z` has a row for each column of the design, `y` one for each class, and the weights `w` sum to one.
-    Coefficients are flat, class by class.
-    """
-    order, inside, size = np.empty(len(beta), np.int64), np.zeros(len(beta), np.bool_), 0
-    mu, residual, anchor = np.empty(y.shape), np.empty(y.shape), np.empty(y.shape)
-    hessian, converged = np.empty((0, 0)), True
-
-    for k in range(1, len(lams)):
-        lam = lams[k]
-        size = _admit(slope, beta, l1, max(2 * lam - lams[k - 1], lam / 2), order, inside, size)
-        if k > 2:  # The path is smooth between the points where signs change: extend its last stretch.
-            share = min((lams[k - 1] - lam) / (lams[k - 2] - lams[k - 1]), 1.0)
-            for j in order[:size]:
-                guess = beta[j] + share * (beta[j] - out[k - 3, j])
-                beta[j] = guess if guess * beta[j] > 0 else 0.0
-
-        while True:
-            members = order[:size]
-            current, pull1, pull2 = (_pick(beta, members, 1.0), _pick(l1, members, lam), _pick(l2, members, lam))
-            objective = _evaluate(z, y, w, offset, family, members, current, mu, residual)
-            objective += _penalty(current, pull1, pull2)
-            previous = np.inf
-            for _ in range(MAX_NEWTON_STEPS):
-                if len(hessian) == 0:
-                    anchor = mu.copy()
-                if len(hessian) < size:
-                    hessian = _extend_hessian(z, w, anchor, family, members, hessian)
-                for j in members:
-                    slope[j] = _dot(z[j % len(z)], residual[j // len(z)])
-                trial, pull = current.copy(), _pick(slope, members, 1.0)
-                _descend(hessian, pull, trial, pull1, pull2, tolerance / 1000)
-
-                length = 0.0  # Of the step, squared, in the metric of the Hessian.
-                for a in range(size):
-                    change = trial[a] - current[a]
-                    length += change * (slope[members[a]] - pull[a] + pull2[a] * change)
-                if length < tolerance:
-                    current = trial
-                    break
-                stale = length > STALE * previous
-                for _ in range(60):
-                    reached = _evaluate(z, y, w, offset, family, members, trial, mu, residual)
-                    reached += _penalty(trial, pull1, pull2)
-                    if reached <= objective + 1e-14 * abs(objective):
-                        break
-                    stale = True
-                    for a in range(size):
-                        trial[a] = (trial[a] + current[a]) / 2
-                current, objective, previous = trial, reached, length
-                if stale and family != GAUSSIAN:
-                    hessian = np.empty((0, 0))
-            else:
-                converged = False
-
-            for a in range(size):
-                beta[members[a]] = current[a]
-            for j in range(len(beta)):
-                if not inside[j]:
-                    slope[j] = _dot(z[j % len(z)], residual[j // len(z)])
-            size = _admit(slope, beta, l1, lam, order, inside, size)
-            if size == len(members):
-                break
+    """Fill `out` with the minimiser at each penalty. `beta` and `slope` are the warm start, and are updated."""
+    converged = True
+    for k in range(len(lams)):
+        converged &= _descend(hessian, upper, support, slope, beta, l1, l2, lams[k], tolerance)
         for j in range(len(beta)):
-            out[k - 1, j] = beta[j]
+            out[k, j] = beta[j]
     return converged
+
+
+@kernel
+def newton_steps(
+    hessian: Floats,
+    upper: Floats,
+    support: Ints,
+    state: Floats,
+    gauges: Floats,
+    l1: Floats,
+    l2: Floats,
+    lams: Floats,
+    pending: Ints,
+    slack: float,
+    tolerance: float,
+) -> tuple[int, float]:
+    """Take a proximal Newton step (Lee, Sun and Saunders 2014) at each of the `pending` penalties.
+
+    They share a Hessian, which each multiplies by its own STIFFNESS: the curvature that its last step met,
+    over the curvature expected. LENGTH is a step's squared length in that metric.
+    Move the penalties that have not converged to the front of `pending`; return their number, and how many more
+    steps they need at their present rates than with a fresh Hessian.
+
+    A step is judged by slopes, which saves the logarithms of a deviance: it is halved if it ends climbing at more
+    than `slack` times the rate at which it began to fall. As the loss is convex, a slack of 0 ensures descent.
+    """
+    pull, left, excess = np.empty(len(l1)), 0, 0.0
+    for k in pending:
+        pending[left] = k
+        point, slope = state[POINT, k], state[SLOPE, k]
+        last_point, last_slope = state[LAST_POINT, k], state[LAST_SLOPE, k]
+        lam, fall, climb = lams[k], 0.0, 0.0
+        for j in range(len(point)):
+            change, kink = point[j] - last_point[j], lam * l1[j] * (abs(point[j]) - abs(last_point[j]))
+            fall += (last_slope[j] - lam * l2[j] * last_point[j]) * change - kink
+            climb += (lam * l2[j] * point[j] - slope[j]) * change + kink
+        if not climb <= slack * abs(fall) + tolerance:
+            for j in range(len(point)):
+                point[j] = (point[j] + last_point[j]) / 2
+            gauges[LENGTH, k], left, excess = np.inf, left + 1, excess + 10
+            continue
+
+        stiffness = gauges[STIFFNESS, k]
+        if gauges[LENGTH, k] < np.inf:
+            stiffness *= min(max((fall + climb) / gauges[LENGTH, k], 0.5), 2.0)
+        for j in range(len(point)):
+            last_point[j], last_slope[j], pull[j] = point[j], slope[j], slope[j] / stiffness
+        _descend(hessian, upper, support, pull, point, l1, l2, lam / stiffness, tolerance / 1000)
+        length = 0.0
+        for j in range(len(point)):
+            change = point[j] - last_point[j]
+            length += change * (slope[j] - stiffness * pull[j] + lam * l2[j] * change)
+        if not length < tolerance:
+            rate = min(max(length / gauges[LENGTH, k], 1e-100), 0.9)
+            left, excess = left + 1, excess + np.log(tolerance / length) / np.log(rate) - 2
+        gauges[LENGTH, k], gauges[STIFFNESS, k] = length, stiffness
+    return left, excess

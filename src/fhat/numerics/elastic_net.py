@@ -13,20 +13,16 @@ from scipy.special import expit, softmax
 from fhat.core import parallel
 from fhat.core.arrays import Array, Bools, Floats, blocks
 from fhat.core.kernel import frozen
-from fhat.core.memory import require_memory
 from fhat.core.records import record
 from fhat.numerics import coordinate_descent as descent
+from fhat.numerics.continuation import Continuation
 from fhat.numerics.least_squares import ROUNDING
+from fhat.numerics.likelihood import Likelihood, locate
 from fhat.numerics.moments import Moments
 
-FAMILIES = {
-    "gaussian": descent.GAUSSIAN,
-    "binomial": descent.BINOMIAL,
-    "poisson": descent.POISSON,
-    "multinomial": descent.MULTINOMIAL,
-}
-GRAM_TOLERANCE = 1e-15  # Both are relative to the null deviance.
-NEWTON_TOLERANCE = 1e-10
+# The squared length of a step that ends the search, as a share of the null deviance.
+TOLERANCE = 1e-17
+ROUGH_TOLERANCE = 1e-12
 SEGMENT_WORK = 2e8  # Roughly the multiplications between two returns to Python, for Ctrl-C.
 
 
@@ -104,10 +100,12 @@ class GramProblem:
         else:
             l1, l2 = penalty.l1_ratio * penalty.factor, (1 - penalty.l1_ratio) * penalty.factor
             path, beta, slope = np.empty((len(lams), len(slope))), np.zeros(len(slope)), slope.copy()
-            tolerance = max(GRAM_TOLERANCE * variance, np.finfo(float).tiny)
+            tolerance, factor = max(TOLERANCE * variance, np.finfo(float).tiny), descent.empty_factor(len(beta))
             for part in blocks(len(lams), max(1, int(SEGMENT_WORK / (50 * gram.size + 1)))):
                 parallel.checkpoint()
-                converged &= descent.follow_gram(gram, slope, beta, l1, l2, lams[part].copy(), tolerance, path[part])
+                converged &= descent.follow(
+                    gram, *factor, slope, beta, l1, l2, lams[part].copy(), tolerance, path[part]
+                )
         coef = path / self.scale + 0.0
         intercept = (self.moments.mean[-1] - coef @ self.moments.mean[:-1]) * self.intercept
         return CoefficientPath(lams, intercept[:, None], coef[:, None], converged)
@@ -127,6 +125,8 @@ class RowProblem:
     offset: Floats
     family: str
     intercept: bool
+    rough: bool = False
+    """Whether six digits will do, as for a fold's errors. Newton steps are dear."""
 
     @classmethod
     def of(
@@ -149,18 +149,13 @@ class RowProblem:
         """Return the same problem on some of its rows, standardised by them alone."""
         weights = np.zeros_like(self.weights)
         weights[rows] = self.weights[rows]
-        return replace(self, weights=frozen(weights / weights.sum()))
+        return replace(self, weights=frozen(weights / weights.sum()), rough=True)
 
     @cached_property
     def _location(self) -> tuple[Floats, Floats]:
         """The weighted mean and standard deviation of each column of `z`."""
         mean, variance = np.empty(len(self.unit)), np.empty(len(self.unit))
-        inside = int(np.argmax(self.weights))
-        for part in blocks(len(mean), max(1, 2**16 // len(self.weights))):
-            shifted = self.z[1:][part] - self.z[1:][part, inside, None]  # Exactly zero, for a constant column.
-            gap = shifted @ self.weights
-            shifted -= gap[:, None]
-            mean[part], variance[part] = self.z[1:][part, inside] + gap, np.square(shifted) @ self.weights
+        locate(self.z[1:], self.weights, int(np.argmax(self.weights)), mean, variance)
         return mean, _usable_scale(variance, mean + self.centre / self.unit)
 
     @property
@@ -197,9 +192,11 @@ class RowProblem:
             path, converged = self._wide_ridge(penalty, lams, varying & ~penalised, penalised)
         else:
             path, converged = self._path(penalty, lams)
+        if self.family == "multinomial":  # Without a penalty, only the differences between classes are identified.
+            path -= path.mean(axis=1, keepdims=True) * (np.outer(lams, np.append(0, penalty.factor)) == 0)[:, None]
         coef = path[:, :, 1:] / self.unit
         intercept = path[:, :, 0] - coef @ self.centre
-        if self.family == "multinomial":  # Only the differences between classes are identified.
+        if self.family == "multinomial":
             intercept -= intercept.mean(axis=1, keepdims=True)
         return CoefficientPath(lams, intercept, coef, converged)
 
@@ -212,49 +209,36 @@ class RowProblem:
         return np.append(0 if self.intercept else np.inf, l1), np.append(0, l2)
 
     def _null_fit(self, penalty: Penalty) -> tuple[Floats, Floats]:
+        """Return the coefficients and the slopes when only the unpenalised columns are in the model."""
         l1, l2 = self._penalties(penalty)
-        beta, slope = np.zeros((len(self.y), len(self.z))), np.zeros(len(self.y) * len(self.z))
+        beta, mean = np.zeros((len(self.y), len(self.z))), self.y @ self.weights
         if self.intercept and self.family == "poisson":
-            beta[0, 0] = np.log(self.y[0] @ self.weights / (np.exp(self.offset) @ self.weights))
-        held = np.where(l1 + l2 > 0, np.inf, 0.0)
-        self._follow(self.z, slope, beta.ravel(), held, l2, np.zeros(2))
-        return beta.ravel(), slope
+            beta[:, 0] = np.log(max(mean[0], 1e-100) / (np.exp(self.offset) @ self.weights))
+        elif self.intercept and self.family != "gaussian" and not self.offset.any():
+            beta[:, 0] = np.log(mean / (1 - mean) if self.family == "binomial" else mean)
+        null = self._continuation(self.z, np.where(l1 + l2 > 0, np.inf, 0.0), l2, beta.ravel())
+        null.follow(np.zeros(1))
+        return null.beta, null.slope
 
     def _path(self, penalty: Penalty, lams: Floats) -> tuple[Floats, bool]:
         beta, slope = self._null_fit(penalty)
         l1, l2 = self._penalties(penalty)
-        if not penalty.l1_ratio:
-            return self._follow(self.z, slope, beta, l1, l2, np.append(lams[0], lams))
-        # A cold start far down the path would admit every column, so walk there.
-        pulls = np.abs(slope.reshape(len(self.y), -1))[:, l1 > 0] / l1[l1 > 0]
-        top = max(float(pulls.max(initial=0)), lams[0])
-        approach = top * 0.7 ** np.arange(30)
-        approach = approach[(approach > lams[0]) | (approach == top)]
-        path, converged = self._follow(self.z, slope, beta, l1, l2, np.append(approach, lams))
-        return path[-len(lams) :], converged
+        continuation, top = self._continuation(self.z, l1, l2, beta), np.inf
+        if penalty.l1_ratio:
+            top = (np.abs(slope.reshape(len(self.y), -1))[:, l1 > 0] / l1[l1 > 0]).max(initial=0)
+            approach = top * 0.8 ** np.arange(1, 40)  # A cold start far down the path would be slow, so walk there.
+            continuation.follow(approach[approach > lams[0]])
+        null = np.count_nonzero(lams >= top * (1 - 1e-9))
+        path = np.empty((len(lams), len(beta)))
+        path[:null] = beta
+        path[null:] = continuation.follow(lams[null:])
+        return path.reshape(len(lams), len(self.y), -1), continuation.converged
 
-    def _follow(
-        self, z: Floats, slope: Floats, beta: Floats, l1: Floats, l2: Floats, lams: Floats
-    ) -> tuple[Floats, bool]:
-        classes = len(self.y)
-        require_memory(
-            16 * (classes * int(np.sum(l1 == 0))) ** 2,
-            "The Hessian of the unpenalised or ridge-penalised coefficients",
-            "use the lasso, or fewer columns or classes",
-        )
-        l1, l2, path, converged = (
-            np.tile(l1, classes),
-            np.tile(l2, classes),
-            np.empty((len(lams) - 1, len(beta))),
-            True,
-        )
-        tolerance = max(NEWTON_TOLERANCE * self._null_variance, np.finfo(float).tiny)
-        data = z, self.y, self.weights, self.offset, FAMILIES[self.family]
-        for part in blocks(len(path), max(4, int(SEGMENT_WORK / (5 * classes * z.size)))):
-            parallel.checkpoint()
-            stretch = lams[part.start : part.stop + 1].copy()
-            converged &= descent.follow_rows(*data, slope, beta, l1, l2, stretch, tolerance, path[part])
-        return path.reshape(len(path), classes, -1), converged
+    def _continuation(self, z: Floats, l1: Floats, l2: Floats, beta: Floats) -> Continuation:
+        loss, classes = Likelihood(z, self.y, self.weights, self.offset, self.family), len(self.y)
+        share = ROUGH_TOLERANCE if self.rough and self.family != "gaussian" else TOLERANCE
+        tolerance = max(share * self._null_variance, 1e-200)
+        return Continuation(loss, np.tile(l1, classes), np.tile(l2, classes), beta, tolerance)
 
     def _inner_products(self, column_scale: Floats, row_scale: Floats) -> Floats:
         """Return AᵀA or AAᵀ, whichever is smaller, where A holds the centred and scaled columns."""
@@ -280,14 +264,15 @@ class RowProblem:
         z, size = frozen(np.vstack([self.z[plain], scores])), int(plain.sum())
         beta, l2 = np.zeros((len(self.y), len(z))), np.append(np.zeros(size), np.ones(len(scores)))
         beta[:, :size] = self._null_fit(penalty)[0].reshape(len(self.y), -1)[:, plain]
-        reduced, converged = self._follow(z, np.zeros(beta.size), beta.ravel(), 0 * l2, l2, np.append(lams[0], lams))
+        continuation = self._continuation(z, 0 * l2, l2, beta.ravel())
+        reduced = continuation.follow(lams).reshape(len(lams), *beta.shape)
 
         dual = reduced[:, :, size:] @ (vectors[:, kept] * root[:, None] / np.sqrt(values[kept])).T
         mean = self._location[0] * self.intercept
         coef = (np.tensordot(dual, self.z[1:], axes=(2, 1)) - dual.sum(axis=2, keepdims=True) * mean) * shrink**2
         path = np.concatenate([-(coef @ mean)[:, :, None], coef], axis=2)
         path[:, :, plain] += reduced[:, :, :size]
-        return path, converged
+        return path, continuation.converged
 
 
 def default_lams(problem: GramProblem | RowProblem, penalty: Penalty, wide: bool, count: int = 100) -> Floats:

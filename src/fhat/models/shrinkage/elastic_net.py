@@ -1,12 +1,13 @@
 """Ridge, the lasso and the elastic net: one path, which differs only in the mix of its penalties."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from fhat.core import parallel
 from fhat.core.arrays import Array, Floats
 from fhat.core.errors import DataError, OptionError, count, suggestion, warn
 from fhat.core.estimator import check_number
@@ -80,12 +81,19 @@ class Penalised(Tuned, Classifying):
             lams = default_lams(problem, penalty, wide=design.x.shape[1] > len(design))
         else:
             lams = np.array(self.lam, dtype=float, ndmin=1)
-        if splits is not None:
-            grid = Grid(pd.Index(lams, name="lam"), complexity=-lams)
-            self._choose(
-                design, grid, splits, lambda k, loss: self._shared_error(design, splits, k, folds[k], grid, loss)
-            )
-        self.coefficients_, self.lam_ = _solve(problem, penalty, lams), float(lams[self.chosen_])
+        grid = Grid(pd.Index(lams, name="lam"), complexity=-lams)
+
+        def choose() -> None:
+            if splits is not None:
+                self._choose(
+                    design, grid, splits, lambda k, loss: self._shared_error(design, splits, k, folds[k], grid, loss)
+                )
+
+        def solve() -> None:
+            self.coefficients_ = _solve(problem, penalty, lams)
+
+        parallel.each(lambda job: job(), [choose, solve])  # The whole path does not wait for the choice.
+        self.lam_ = float(lams[self.chosen_])
         self.spread_ = np.where(np.isfinite(problem.scale), problem.scale, 0)
         for finding in self.check():
             warn(finding.message)
@@ -127,7 +135,10 @@ class Penalised(Tuned, Classifying):
         return path_error(design.take(splits.tests[k]), grid, loss, self._predictor(path, design.sample.classes))
 
     def _fit_path(self, design: Design, grid: Grid) -> PathPredictor:
-        path = _solve(self._problems(design)[0], self._penalty(design.blueprint), grid.index.to_numpy())
+        problem = self._problems(design)[0]
+        if isinstance(problem, RowProblem):
+            problem = replace(problem, rough=True)
+        path = _solve(problem, self._penalty(design.blueprint), grid.index.to_numpy())
         return self._predictor(path, design.sample.classes)
 
     def _predictor(self, path: CoefficientPath, classes: Array | None) -> PathPredictor:
