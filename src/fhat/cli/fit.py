@@ -1,5 +1,102 @@
-"""`fhat fit`."""
+"""`fhat fit`: one model, and its summary."""
+
+import ast
+from inspect import signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fhat.cli.options import File, Reading, reads_tables
+from fhat.cli.terminal import showing_progress, tell
+from fhat.core.errors import OptionError, suggestion
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fhat.models.base import Model
+
+WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
 
-def fit() -> None:
-    raise NotImplementedError
+@reads_tables
+def fit(
+    file: File,
+    formula: Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ x + z".', show_default=False)],
+    reading: Reading,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Any model, such as Lasso or GAM. [default: OLS, or Logistic for classes]"),
+    ] = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="OPTION=VALUE", help="A model's option: rule=1se, k=1,5,25. May be repeated."),
+    ] = None,
+    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The rows' weights.")] = None,
+    group: Annotated[str | None, typer.Option(metavar="COLUMN", help="Groups that tuning keeps together.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="The time order that tuning respects.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the model, for `fhat predict`.")] = None,
+) -> None:
+    """Fit one model, and print its summary."""
+    if out is not None:
+        _check_destination(out.expanduser(), file.expanduser())
+    settings = dict(map(_setting, options or ()))
+    chosen = None if model is None else _build(model, formula, settings)  # A slip is told before a long read.
+    table = reading.read(file)
+    chosen = chosen or _build("Logistic" if _has_classes(table, formula) else "OLS", formula, settings)
+    with showing_progress():
+        chosen.fit(table, sample_weight=weights, group=group, time=time)
+        summary = chosen.summary()
+    if out is not None:
+        chosen.save(out)
+        tell(f"Saved the model to {out}.")
+    print(summary)
+
+
+def _check_destination(out: Path, table: Path) -> None:
+    if out.exists() and table.exists() and out.samefile(table):
+        raise OptionError("--out is the table itself, which would be lost: name another file, such as model.fhat.")
+    if out.is_dir() or not out.parent.is_dir():
+        raise OptionError(f"--out must name a file in a folder that exists, and {str(out)!r} does not.")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """Read `option=value`. A value is a literal, a list of them, or else text: it is never run."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise OptionError(f"--set needs an option and its value, as in --set rule=1se, not {text!r}.")
+    name = name.replace("-", "_")
+    if name == "positive":  # A class is matched by its label, whatever that looks like.
+        return name, value
+    try:
+        return name, WORDS[value.lower()] if value.lower() in WORDS else ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return name, value
+
+
+def _build(name: str, formula: str | None, settings: dict[str, Any]) -> "Model":
+    from fhat import api
+    from fhat.models.base import Model
+
+    known = {key: cls for key, cls in vars(api).items() if isinstance(cls, type) and issubclass(cls, Model)}
+    cls = next((cls for key, cls in known.items() if key.lower() == name.lower()), None)
+    if cls is None:
+        raise OptionError(f"There is no model {name!r}. {suggestion(name, sorted(known), 'models')}")
+    if isinstance(settings.get("model"), str):  # A model of a model, as in --model Bagging --set model=OLS.
+        settings = settings | {"model": _build(settings["model"], None, {})}
+    required = [key for key, option in signature(cls).parameters.items() if option.default is option.empty]
+    for option in (option for option in required if option not in settings):
+        raise OptionError(f"{cls.__name__} needs its {option}: add --set {option}=VALUE.")
+    return cls(**{option: settings[option] for option in required}).set_params(**settings | {"formula": formula})
+
+
+def _has_classes(table: "pd.DataFrame", formula: str) -> bool:
+    from fhat.design.expressions import columns_in
+    from fhat.design.factor import Factor
+    from fhat.design.formula import Formula
+    from fhat.design.functions import Evaluator
+    from fhat.design.table import Source
+
+    source = Source(table)
+    response = Formula.read(formula, source.names).response
+    return isinstance(Evaluator(source.table(columns_in(response)), {})(response), Factor)

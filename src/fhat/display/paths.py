@@ -13,6 +13,29 @@ from fhat.display.text import cell
 LABELLED_PATHS = 7
 
 
+def candidate_positions(values: pd.Index) -> Floats:
+    """Place candidates along an axis: finite numbers at their values, and anything else in turn."""
+    return np.asarray(values if _is_numeric(values) else pd.factorize(values, use_na_sentinel=False)[0], dtype=float)
+
+
+def candidate_axis(axes: Any, values: pd.Index) -> None:
+    """Scale and label the axis on which `candidate_positions` put `values`."""
+    x = candidate_positions(values)
+    if not _is_numeric(values):
+        labels = [short(cell(value), 40) for value in values.unique()]
+        slanted = len(labels) * max(map(len, labels)) > 70
+        axes.set_xticks(np.unique(x), labels, **({"rotation": 20, "ha": "right"} if slanted else {}))
+    elif x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4:
+        log_axis(axes.xaxis)
+    elif values.dtype.kind != "f":
+        axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set_xlabel(short(values.name or "candidate"))
+
+
+def _is_numeric(values: pd.Index) -> bool:
+    return values.dtype.kind in "iuf" and bool(np.isfinite(values).all())
+
+
 def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
     """Draw each candidate's cross-validated error with its standard error, and mark the choice.
 
@@ -20,13 +43,12 @@ def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
     column is drawn too.
     """
     values = table.index.get_level_values(0)
-    numeric = values.dtype.kind in "iuf"
-    x = values.to_numpy(float) if numeric else pd.factorize(values)[0].astype(float)
+    x = candidate_positions(values)
     error, se = table["error"].to_numpy(), table["se"].to_numpy()
     curves, names = pd.factorize(table.index.droplevel(0)) if table.index.nlevels > 1 else (np.zeros(len(x)), [None])
     with canvas() as (figure, (axes,)):
         for k, name in enumerate(names):
-            at = np.flatnonzero((curves == k) & np.isfinite(error) & np.isfinite(x))
+            at = np.flatnonzero((curves == k) & np.isfinite(error))
             at, colour = at[np.argsort(x[at])], COLOURS[k % len(COLOURS)]
             label = "cross-validated ± 1 s.e." if name is None else f"{', '.join(table.index.names[1:])} = {cell(name)}"
             axes.plot(x[at], error[at], color=colour, marker="o" if len(at) <= 40 else None, markersize=4, label=label)
@@ -49,13 +71,12 @@ def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
             ms=8,
             label=f"chosen: {short(cell(table.index[chosen]))}",
         )
-        if not numeric:
-            axes.set_xticks(np.unique(x), [short(value) for value in values.unique()], rotation=20, ha="right")
-        elif x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4:
-            log_axis(axes.xaxis)
-        elif values.dtype.kind != "f":
-            axes.xaxis.get_major_locator().set_params(integer=True)
-        axes.set(xlabel=short(table.index.names[0] or "candidate"), ylabel=loss, title="Error of each candidate")
+        candidate_axis(axes, values)
+        axes.set(ylabel=loss, title="Error of each candidate")
+        # A few wild candidates must not flatten the rest.
+        finite = error[np.isfinite(error)]
+        if 0 < (ceiling := 10 * np.median(finite)) < finite.max():
+            axes.set_ylim(0, 1.1 * max(finite[finite <= ceiling].max(), error[chosen] + np.nan_to_num(se[chosen])))
         axes.legend()
     return figure
 

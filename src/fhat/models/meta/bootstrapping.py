@@ -1,0 +1,226 @@
+"""The bootstrap of a model's coefficients, or of any function of a table."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel, progress
+from fhat.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike, blocks
+from fhat.core.errors import DataError, OptionError, count, silence
+from fhat.core.estimator import check_number
+from fhat.core.memory import require_memory
+from fhat.design.design import Design
+from fhat.design.sample import Sample, gather
+from fhat.design.table import Source
+from fhat.models.base import Model
+from fhat.models.linear import OLS
+from fhat.models.meta.tuner import Formulas
+from fhat.numerics.least_squares import least_squares
+from fhat.numerics.reweighting import reweighted_shifts
+from fhat.resample.bootstrap import Bootstrap, Scheme, collect
+from fhat.resample.folds import Seed
+
+Draw: TypeAlias = Callable[[int], Ints]
+"""Gives the rows of the resample with that number."""
+
+MAX_SHARED_COLUMNS = 200
+
+
+def bootstrap(
+    statistic: Model | Callable[..., Any],
+    X: TableLike,
+    y: ColumnLike = None,
+    n_resamples: int = 1000,
+    block_length: int | None = None,
+    *,
+    group: ColumnLike = None,
+    time: ColumnLike = None,
+    sample_weight: ColumnLike = None,
+    random_state: Seed = 0,
+) -> Bootstrap:
+    """Estimate the uncertainty of a model's coefficients, or of a function of a table, by resampling its rows.
+
+    A function is called as `f(X)`, or `f(X, y)`, and returns a number, a sequence, a dict or a Series.
+    `group` resamples whole groups; `block_length` resamples runs of rows, in the order of `time` if it is given.
+
+    >>> import fhat as fh
+    >>> def alpha(returns):
+    ...     (xx, xy), (_, yy) = returns[["X", "Y"]].cov().to_numpy()
+    ...     return (yy - xy) / (xx + yy - 2 * xy)
+    >>> fh.bootstrap(alpha, fh.datasets.load("Portfolio")).table().loc["alpha"].round(2).tolist()[:2]
+    [0.58, 0.09]
+    """
+    check_number("n_resamples", n_resamples, 2, whole=True)
+    if random_state is not None:
+        check_number("random_state", random_state, 0, whole=True)
+    seed = int(np.random.default_rng().integers(2**62)) if random_state is None else random_state
+    subject: _Coefficients | _Function
+    if isinstance(statistic, Model):
+        with parallel.threads(statistic.n_jobs):
+            subject = _Coefficients(statistic, statistic.gather(X, y, sample_weight, group, time))
+    elif not callable(statistic) or isinstance(statistic, type):
+        raise OptionError(f"bootstrap needs a model, such as OLS('y ~ x'), or a function, not {statistic!r}.")
+    elif sample_weight is not None:
+        raise OptionError("sample_weight is for a model: let the function read its weights from the table.")
+    else:
+        subject = _Function(statistic, X, y, group, time)
+    scheme = Scheme.of(subject.rows, block_length, seed)
+    require_memory(32 * n_resamples * len(subject.estimate), f"{n_resamples:,} resamples", "ask for fewer")
+
+    def replicate(title: str, draw: Draw, total: int) -> Floats:
+        with silence(), progress.stage(title, total) as advance, progress.listen(None):
+            return subject.replicate(draw, total, advance)
+
+    values = replicate("Resampling", scheme.draw, n_resamples)
+    return collect(
+        subject.estimate, values, scheme, lambda: replicate("Jackknife", scheme.leave_out, int(scheme.parts.max()) + 1)
+    )
+
+
+class _Coefficients:
+    """A model's coefficients. Its columns are encoded once, so that a coefficient always means the same."""
+
+    def __init__(self, model: Model, sample: Sample) -> None:
+        if isinstance(sample.formula, Formulas):
+            raise OptionError("Different formulas have different coefficients: bootstrap the choice, tuned.model_.")
+        self.model, self.design, self.rows = model, Design.learn(sample, model._encoding), sample.rows
+        fitted: Any = model.fitted_on(self.design)
+        if not hasattr(fitted, "coef_table"):
+            raise OptionError(
+                f"{type(model).__name__} has no coefficients: bootstrap a function that fits it and returns "
+                "what you want to know, such as lambda table: model.fit(table).predict(new)."
+            )
+        self.estimate: pd.Series = fitted.coef_table()["estimate"]
+
+    def replicate(self, draw: Draw, total: int, advance: progress.Advance) -> Floats:
+        n, width = self.design.x.shape
+        shared = type(self.model) is OLS and width <= MAX_SHARED_COLUMNS
+        size = int(np.clip(min(2**24 // n, 2**21 // (width + 2) ** 2), 1, 250)) if shared else 1
+
+        def run(part: slice) -> Floats:
+            numbers = range(part.start, part.stop)
+            values = self._reweighted(draw, numbers) if shared else np.full((1, len(self.estimate)), np.nan)
+            for k in np.flatnonzero(np.isnan(values).all(axis=1)):
+                values[k] = self._refitted(draw(numbers[k]))
+            advance(len(numbers))
+            return values
+
+        with parallel.threads(self.model.n_jobs):
+            return np.vstack(parallel.each(run, blocks(total, size)))
+
+    @cached_property
+    def _whitened(self) -> tuple[Floats, Floats]:
+        """The weighted rows in orthonormal coordinates, with their residuals; and the way back to coefficients."""
+        design = self.design
+        linear = least_squares(design.x, design.net_y, design.weights, intercept=design.intercept)
+        rows = np.empty((len(design), linear.rank + 1))
+        for block in blocks(len(design), 4096):
+            rows[block, :-1] = linear.whiten(design.x[block])
+        rows[:, -1] = design.net_y - linear.predict(design.x)
+        if design.weights is not None:
+            rows *= np.sqrt(design.weights)[:, None]
+        return rows, linear.root()
+
+    def _reweighted(self, draw: Draw, numbers: range) -> Floats:
+        rows, root = self._whitened
+        counts = np.empty((len(numbers), len(rows)), np.int32)
+        for k, number in enumerate(numbers):
+            counts[k] = np.bincount(draw(number), minlength=len(rows))
+        values: Floats = np.tile(self.estimate.to_numpy(), (len(numbers), 1))
+        values[:, self.estimate.notna().to_numpy()] += reweighted_shifts(rows, counts) @ root.T
+        return values
+
+    def _refitted(self, positions: Ints) -> Floats:
+        design, nothing = self.design.take(positions), np.full(len(self.estimate), np.nan)
+        if design.sample.classes is not None and len(np.unique(design.y)) < len(design.sample.classes):
+            return nothing
+        try:
+            fitted: Any = self.model.fitted_on(design)
+        except DataError:
+            return nothing
+        values: Floats = fitted.coef_table()["estimate"].reindex(self.estimate.index).to_numpy(float, copy=True)
+        if (np.isnan(values) & self.estimate.notna().to_numpy()).any():
+            values[self._undetermined(design)] = np.nan
+        return values
+
+    def _undetermined(self, design: Design) -> Bools:
+        """Return which coefficients these rows leave open. Without its first level, a factor's all change meaning."""
+        names = self.estimate.index.get_level_values(-1)
+        columns = pd.Index(design.blueprint.names).insert(0, "(Intercept)")
+        kept = columns.isin(names[self.estimate.notna().to_numpy()])
+        x = np.column_stack([np.ones(len(design)), design.x])[:, kept]
+        scale = np.linalg.norm(x, axis=0)
+        _, sizes, directions = np.linalg.svd(np.linalg.qr(x / np.where(scale > 0, scale, 1), mode="r"))
+        null = directions[np.count_nonzero(sizes > 1e-12 * sizes[0]) :]
+        return np.asarray(names.isin(columns[kept][np.linalg.norm(null, axis=0) > 1e-6]))
+
+
+class _Function:
+    """A user's function. It is called from one thread, with tables whose rows are numbered afresh."""
+
+    def __init__(
+        self, function: Callable[..., Any], X: TableLike, y: ColumnLike, group: ColumnLike, time: ColumnLike
+    ) -> None:
+        self.function = function
+        self.arguments = [_indexable(values) for values in (X, y) if values is not None]
+        n = len(self.arguments[0])
+        if len(self.arguments[-1]) != n:
+            raise DataError(f"y has {count(len(self.arguments[-1]), 'value')}, and the table has {count(n, 'row')}.")
+        source = Source(self.arguments[0] if isinstance(self.arguments[0], pd.DataFrame) else np.empty((n, 0)))
+        self.rows = gather(source, "~ 1", None, task="unsupervised", missing="drop", group=group, time=time).rows
+        self.estimate = self._call(
+            np.arange(n) if time is None else np.argsort(np.asarray(self.rows.time), kind="stable")
+        )
+        if not np.isfinite(self.estimate).any():
+            raise DataError("The function gives no finite value for the table itself: does that have gaps?")
+
+    def replicate(self, draw: Draw, total: int, advance: progress.Advance) -> Floats:
+        values = np.full((total, len(self.estimate)), np.nan)
+        for number in range(total):
+            try:
+                result = self._call(draw(number))
+            except DataError:  # Such as a model's, on a resample that lacks a class.
+                continue
+            finally:
+                advance(1)
+            if not result.index.equals(self.estimate.index):
+                if isinstance(result.index, pd.RangeIndex) or isinstance(self.estimate.index, pd.RangeIndex):
+                    raise DataError(
+                        f"The function gave {count(len(self.estimate), 'value')} for the table, and {len(result):,} "
+                        "for a resample: return a dict or a Series, so that they match by name."
+                    )
+                result = result.reindex(self.estimate.index)
+            values[number] = result
+        return values
+
+    def _call(self, positions: Ints) -> pd.Series:
+        result = self.function(
+            *(
+                values[positions] if isinstance(values, np.ndarray) else values.take(positions).reset_index(drop=True)
+                for values in self.arguments
+            )
+        )
+        name = getattr(self.function, "__name__", "")
+        try:
+            if np.ndim(result) == 0 and not isinstance(result, Mapping):
+                return pd.Series([float(result)], [name if name.isidentifier() else "statistic"])
+            return pd.Series(result, dtype=float)
+        except (TypeError, ValueError):
+            raise OptionError(
+                "The function must return a number, or a sequence, a dict or a Series of numbers, "
+                f"and it returned a {type(result).__name__}."
+            ) from None
+
+
+def _indexable(values: Any) -> Any:
+    """Return pandas objects as they are, other tables as DataFrames, and the rest as arrays."""
+    if isinstance(values, pd.DataFrame | pd.Series):
+        return values
+    if isinstance(values, Mapping) or hasattr(values, "schema"):
+        return Source(values).data
+    if np.ndim(values) == 0:
+        raise DataError(f"X must be a table or a sequence, not {values!r}: read a file with fh.read_table.")
+    return np.asarray(values)

@@ -1,0 +1,49 @@
+import pytest
+from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+import fhat as fh
+from fhat.cli import app
+
+
+@pytest.fixture
+def fit(d, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    d.assign(w=d.z.abs()).to_csv("d.csv", index=False)
+    return lambda *arguments: CliRunner().invoke(app, ["fit", "d.csv", *arguments])
+
+
+@pytest.mark.parametrize(("formula", "cls"), [("y ~ x + g", fh.OLS), ("sold ~ x", fh.Logistic)])
+def test_the_default_model_suits_the_response(fit, d, formula, cls):
+    assert str(cls(formula).fit(d).summary()).split("Findings")[0] in fit(formula).stdout
+
+
+def test_options_and_weights_reach_the_saved_model(fit, d):
+    options = ["--set", "lam=1,0.1,1e-2", "--set", "rule=1se", "--set", "penalty_factor={'g': 0}", "--weights", "w"]
+    assert fit("y ~ x + g", "--model", "lasso", *options, "--out", "m.fhat").exit_code == 0
+    same = fh.Lasso("y ~ x + g", lam=[1, 0.1, 0.01], rule="1se", penalty_factor={"g": 0})
+    assert_allclose(fh.load("m.fhat").predict(d), same.fit(d, sample_weight=d.z.abs()).predict(d))
+
+
+def test_a_model_of_a_model(fit):
+    result = fit("y ~ poly(x, {d})", "--model", "Tuner", "--set", "model=OLS", "--set", "grids={'d': [1, 2]}")
+    assert "Of 2 candidates" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model", "Laso"], "Did you mean 'Lasso'"),
+        (["--model", "Tuner"], "--set model="),
+        (["--model", "Lasso", "--set", "lamb=1"], "Did you mean 'lam'"),
+        (["--model", "Lasso", "--set", "lam=len('a')"], "must be a number"),
+        (["--set", "cov"], "an option and its value"),
+        (["--out", "d.csv"], "would be lost"),
+        (["--out", "nowhere/m.fhat"], "folder"),
+        (["--weights", "W"], "Did you mean 'w'"),
+    ],
+)
+def test_a_slip_gets_one_sentence(fit, arguments, message):
+    result = fit("y ~ x", *arguments)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr

@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import fhat as fh
+
+
+@pytest.mark.parametrize("scheme", [{}, {"block_length": 7}, {"group": "site"}, {"block_length": 3, "time": "site"}])
+@pytest.mark.parametrize("formula", ["y ~ x * g + I(z + 1e4)", "y ~ 0 + x + offset(z)"])
+def test_reweighting_equals_refitting_on_copied_rows(d, formula, scheme):
+    d["site"], d["w"] = np.arange(len(d)) * 7 % 31, 1 + np.arange(len(d)) % 4
+
+    def coefficients(table):
+        return fh.OLS(formula).fit(table, sample_weight="w").coef_table().estimate
+
+    quick = fh.bootstrap(fh.OLS(formula), d, n_resamples=8, sample_weight="w", **scheme)
+    assert_allclose(quick.replicates, fh.bootstrap(coefficients, d, n_resamples=8, **scheme).replicates, rtol=1e-8)
+
+
+def test_standard_errors_are_the_sandwichs_when_the_variance_is_unequal():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(2000, 1))
+    y = x[:, 0] * (1 + rng.normal(size=2000))
+    table = fh.bootstrap(fh.OLS(), x, y, n_resamples=2000).table()
+    assert_allclose(table.std_error, fh.OLS(cov="HC0").fit(x, y).coef_table().std_error, rtol=0.05)
+
+
+def test_bca_agrees_with_scipy_on_the_same_replicates():
+    values = np.random.default_rng(2).exponential(size=40)
+    result = fh.bootstrap(np.var, values, n_resamples=4000)
+    earlier = type("Earlier", (), {"bootstrap_distribution": result.replicates["var"].to_numpy()})
+    theirs = stats.bootstrap((values,), np.var, n_resamples=0, bootstrap_result=earlier, confidence_level=0.9)
+    ours = result.table(0.9, "bca").loc["var"]
+    assert_allclose([ours.conf_low, ours.conf_high], theirs.confidence_interval, rtol=3e-3)
+    assert ours.conf_high > 1.05 * result.table(0.9).conf_high["var"]
+
+
+@pytest.mark.parametrize("method", ["percentile", "bca"])
+def test_intervals_cover(method):
+    rng, covered = np.random.default_rng(3), []
+    for _ in range(50):
+        x = rng.normal(size=(300, 9))
+        table = fh.bootstrap(fh.OLS(n_jobs=1), x, rng.normal(size=300), n_resamples=400).table(method=method)
+        covered.append((table.conf_low < 0) & (table.conf_high > 0))
+    assert 0.93 <= np.mean(covered) <= 0.97
+
+
+def test_blocks_and_groups_see_dependence_that_rows_hide():
+    runs = pd.DataFrame({"run": np.arange(2000) // 10})
+    runs["y"] = np.random.default_rng(4).normal(size=200)[runs.run]
+    truth = runs.y.std() / 200**0.5
+
+    def spread(table, **scheme):
+        return fh.bootstrap(fh.OLS("y ~ 1"), table, n_resamples=500, **scheme).table().std_error.item()
+
+    assert spread(runs) == pytest.approx(truth / 10**0.5, rel=0.1)
+    assert spread(runs, group="run") == pytest.approx(truth, rel=0.1)
+    assert spread(runs, block_length=60) == pytest.approx(truth, rel=0.25)
+    shuffled = runs.reset_index().sample(frac=1, random_state=0)
+    assert spread(shuffled, block_length=60, time="index") == pytest.approx(spread(runs, block_length=60))
+
+
+@pytest.mark.parametrize(("rare", "lost"), [("zz", ["g[zz]"]), ("A", ["(Intercept)", "g[a]", "g[b]", "g[c]"])])
+def test_a_resample_without_a_level_loses_only_what_depends_on_it(d, rare, lost):
+    d.loc[0, "g"] = rare
+    with pytest.warns(fh.FhatWarning, match="gave no value"):
+        replicates = fh.bootstrap(fh.OLS("y ~ x + g"), d, n_resamples=20).replicates
+    assert replicates.columns[replicates.isna().any()].tolist() == lost
+
+
+def test_a_basis_keeps_its_meaning(d):
+    d["y"] = d.x + d.x**2
+    assert fh.bootstrap(fh.OLS("y ~ poly(x, 2)"), d, n_resamples=20).table().std_error.max() < 1e-10
+
+
+@pytest.mark.parametrize("model", [fh.Logistic("sold ~ x"), fh.Logistic("g ~ z"), fh.Lasso("y ~ x", lam=0.1)], ids=repr)
+def test_other_models_are_refitted_alike_on_any_threads(d, model):
+    one, two = (fh.bootstrap(model.clone(n_jobs=n), d, n_resamples=4) for n in (1, 2))
+    assert_array_equal(one.replicates, two.replicates)
+    assert_allclose(one.replicates.iloc[0], model.fit(d.iloc[one.scheme.draw(0)]).coef_table().estimate, atol=1e-8)
+
+
+def test_results_match_by_name_and_markup_stays_text(d):
+    d["g"] = d.g.replace("b", "<i>$\\oops$")
+    result = fh.bootstrap(lambda table: table.g.value_counts(), d, n_resamples=50)
+    assert result.replicates.sum(axis=1).eq(len(d)).all()
+    assert result.table().bias.abs().max() < 3
+    assert "<i>" not in result._repr_html_()
+    result.plot().canvas.draw()
+
+
+@pytest.mark.parametrize(
+    ("statistic", "options", "message"),
+    [
+        (fh.OLS, {}, "needs a model"),
+        (fh.Baseline("y ~ x"), {}, "no coefficients"),
+        (fh.OLS("y ~ x"), {"block_length": 200}, "at most 120"),
+        (fh.OLS("y ~ x"), {"time": "z"}, "give block_length"),
+        (fh.OLS("y ~ x"), {"group": [1] * 240}, "only 1 group"),
+        (lambda table: table, {}, "DataFrame"),
+        (lambda table: table.x.unique(), {}, "match by name"),
+    ],
+)
+def test_bad_input_is_named(d, statistic, options, message):
+    with pytest.raises(ValueError, match=message):
+        fh.bootstrap(statistic, d, **options)
