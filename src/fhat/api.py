@@ -1,6 +1,6 @@
 """The public names: all that is here is an attribute of `fhat`."""
 
-from fhat.core.archive import load
+from fhat.core.archive import load as load
 from fhat.core.errors import DataError, FhatWarning, FormulaError, NotFittedError, OptionError
 from fhat.core.records import Finding
 from fhat.models.baseline import Baseline
@@ -13,7 +13,10 @@ from fhat.models.smoothing import *
 from fhat.models.svm import *
 from fhat.models.trees import *
 from fhat.models.unsupervised import *
+from fhat.models.wrappers import *
 from fhat.resample.folds import Folds
 from fhat.resample.validation import cross_validate
 from fhat.studies.exploration import explore
+from fhat.studies.recommended import Recommended
+from fhat.studies.study import study
 from fhat.tables import *

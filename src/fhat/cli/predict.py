@@ -1,5 +1,40 @@
 """`fhat predict`."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
 
-def predict() -> None:
-    raise NotImplementedError
+import typer
+
+from fhat.cli.options import File, Reading, reads_tables
+from fhat.core.errors import OptionError
+from fhat.core.files import replacing
+
+
+@reads_tables
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, such as a study's model.fhat.")],
+    file: File,
+    reading: Reading,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The CSV to write. [default: standard output]")
+    ] = None,
+    level: Annotated[
+        float, typer.Option(metavar="SHARE", help="The coverage of intervals and of sets of classes.")
+    ] = 0.95,
+    keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to copy. May be repeated.")] = None,
+) -> None:
+    """Predict each row of a table with a saved model, and write CSV."""
+    from fhat.api import load
+    from fhat.studies.predictions import learned_kinds, prediction_table
+    from fhat.tables.write import write_csv
+
+    if out and out.exists() and any(out.samefile(path) for path in (model, file) if path.exists()):
+        raise OptionError(f"--out {str(out)!r} is one of the inputs, which it would overwrite: choose another name.")
+    fitted = load(model)
+    table = prediction_table(fitted, reading.read(file, learned_kinds(fitted)), level, keep or ())
+    if out is None:
+        write_csv(table, sys.stdout.buffer)
+        return
+    with replacing(out) as stream:
+        write_csv(table, stream)

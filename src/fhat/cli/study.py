@@ -1,5 +1,100 @@
 """`fhat study`."""
 
+import runpy
+import shutil
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, cast
 
-def study() -> None:
-    raise NotImplementedError
+import typer
+
+from fhat.cli.options import File, Reading, reads_tables
+from fhat.cli.terminal import showing_progress
+from fhat.core.errors import OptionError
+
+WORK = ".fhat-work"
+
+Task = StrEnum("Task", ["regression", "count", "classification"])
+Rule = StrEnum("Rule", ["1se", "min"])
+
+
+def _option(metavar: str | None, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+@reads_tables
+def study(
+    file: File,
+    reading: Reading,
+    target: Annotated[str | None, _option("COLUMN", "What to predict. Without it: components and clusters.")] = None,
+    out: Annotated[Path | None, _option("DIR", "The folder to write to. [default: FILE's name, with -study]")] = None,
+    task: Annotated[Task | None, _option(None, "[default: from the target's values]")] = None,
+    drop: Annotated[list[str] | None, _option("COLUMN", "A column to leave out. May be repeated.")] = None,
+    group: Annotated[str | None, _option("COLUMN", "Keep the rows of each group in one fold.")] = None,
+    time: Annotated[str | None, _option("COLUMN", "Predict later rows from earlier ones only.")] = None,
+    rule: Annotated[Rule, _option(None, "1se: the simplest model near the best. min: the best.")] = Rule["1se"],
+    models: Annotated[
+        list[str] | None, _option("NAMES", "Candidates, as Lasso,Forest or all; or a .py file that defines `models`.")
+    ] = None,
+    folds: Annotated[int | None, _option("K", "The number of outer folds. [default: 10, or 5 for many rows]")] = None,
+    budget: Annotated[float | None, _option("SECONDS", "Leave out the candidates that do not finish in time.")] = None,
+    seed: Annotated[int, _option("N", "The seed of all that is random.")] = 0,
+    jobs: Annotated[int | None, _option("N", "The number of threads. [default: one for each core]")] = None,
+) -> None:
+    """Compare tuned models of a table, and write a report and the recommended model."""
+    from fhat.studies import output
+    from fhat.studies.study import study as run
+
+    folder = out or Path(f"{file.name.partition('.')[0]}-study")
+    output.check_folder(folder, file)
+    with showing_progress():
+        result = run(
+            reading.read(file),
+            target,
+            task=cast(Any, task and task.value),
+            kinds=reading.kinds,
+            drop=drop or (),
+            group=group,
+            time=time,
+            rule=cast(Any, rule.value),
+            models=_models(models),
+            cv=folds,
+            budget=budget,
+            work=folder / WORK,
+            random_state=seed,
+            n_jobs=jobs,
+        )
+        if target is not None:
+            result.reading = _reading_code(file, reading)
+        written = result.save(folder)
+    shutil.rmtree(folder / WORK, ignore_errors=True)
+    print(result.summary())
+    print("\nWrote", ", ".join(map(str, written)))
+    if target is not None and not result.can_save_model:
+        print("There is no model.fhat: a scikit-learn estimator cannot be stored without pickle.")
+
+
+def _models(values: list[str] | None) -> list[Any] | None:
+    """Read `--models`. A Python file is the user's own program, and is run."""
+    if not values:
+        return None
+    found: list[Any] = []
+    for item in (item for value in values for item in ([value] if value.endswith(".py") else value.split(","))):
+        if not item.endswith(".py"):
+            found.append(item)
+            continue
+        try:
+            scope = runpy.run_path(item)
+        except Exception as error:
+            raise OptionError(f"{item!r} failed to run: {type(error).__name__}: {error}") from error
+        if not isinstance(own := scope.get("models"), list | tuple | dict):
+            raise OptionError(f"{item!r} must define `models`: a list of models, or a dict of them by name.")
+        found += own.items() if isinstance(own, dict) else own
+    return found
+
+
+def _reading_code(file: Path, reading: Reading) -> str:
+    """Return the Python that reads the file as this run did. A report is shared, so it names no folder."""
+    options = vars(reading) | {"kind": None, "gap": None, "kinds": reading.kinds, "gaps": reading.gap}
+    given = [f"{name}={value!r}" for name, value in options.items() if value or (name, value) == ("header", 0)]
+    return f"read_table({', '.join([repr(file.name), *given, 'numbered=True'])})"

@@ -4,9 +4,10 @@ A kernel may call kernels of its own file only: Numba's cache does not notice ch
 Callers fix each argument's dtype and layout, so that a kernel compiles once.
 """
 
+import sys
 import threading
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import cache, update_wrapper
 from typing import Any, TypeVar, cast, overload
 
 import numpy as np
@@ -60,10 +61,28 @@ class _Kernel:
     def _dispatcher(self) -> Any:
         import numba
 
+        _announce_compiling()
         try:
             return numba.njit(self.function, cache=True, **self.options)
         except RuntimeError:  # No folder can be written.
             return numba.njit(self.function, **self.options)
+
+
+@cache
+def _announce_compiling() -> None:
+    """Arrange for one line on standard error when a kernel is first compiled, as that pause needs explaining."""
+    from numba.core import event
+
+    said = False
+
+    def on_start(_: object, started: Any) -> None:
+        nonlocal said
+        if not said and started.data["dispatcher"].py_func.__module__.startswith("fhat."):
+            said = True
+            print("fhat is compiling the kernels that it needs, once for each installation.", file=sys.stderr)
+
+    listener = type("Announcer", (event.Listener,), {"on_start": on_start, "on_end": lambda *_: None})
+    event.register("numba:compile", listener())
 
 
 def frozen(values: Any, dtype: Any = np.float64) -> np.ndarray[Any, Any]:

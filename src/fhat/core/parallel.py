@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,6 +20,11 @@ Result = TypeVar("Result")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _failures: ContextVar[tuple[list[Any], ...]] = ContextVar("failures", default=())
+_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
+
+
+class OutOfTime(BaseException):
+    """The `deadline` has passed. It is no `Exception`, so that nothing on the way takes it for a failed fit."""
 
 
 class _Abandoned(BaseException):
@@ -88,10 +94,23 @@ def _precedence(failure: tuple[int, BaseException]) -> tuple[bool, bool, int]:
     return isinstance(error, _Abandoned), isinstance(error, Exception), position
 
 
+@contextmanager
+def deadline(moment: float) -> Iterator[None]:
+    """Make the block raise `OutOfTime` at its first checkpoint after `moment`, on `time.monotonic`'s clock."""
+    token = _deadline.set(moment)
+    try:
+        checkpoint()
+        yield
+    finally:
+        _deadline.reset(token)
+
+
 def checkpoint() -> None:
-    """Stop here if Ctrl-C or an error has ended the work that this task is part of. Long loops call it."""
+    """Stop here if Ctrl-C, an error or a deadline has ended the work that this task is part of. Long loops call it."""
     if any(_failures.get()):
         raise _Abandoned
+    if time.monotonic() > _deadline.get():
+        raise OutOfTime
 
 
 @cache

@@ -46,7 +46,9 @@ def added_columns(span: Floats, residual: Floats, added: Floats, known_variance:
 
 def changing_spread(residual: Floats, columns: Floats) -> Pattern:
     """Give Glejser's (1969) test that the residuals' size follows some columns, and the ratio of wide to narrow."""
-    size = residual * ((residual > 0) - np.mean(residual > 0))  # |r|, made fit for skew (Machado and Santos Silva 2000).
+    size = residual * (
+        (residual > 0) - np.mean(residual > 0)
+    )  # |r|, made fit for skew (Machado and Santos Silva 2000).
     size = np.minimum(size, 4 * size.mean())  # An outlier is a finding of its own.
     q = _orthonormal(columns - columns.mean(axis=0), np.linalg.norm(columns))
     df, df_resid = q.shape[1], len(q) - q.shape[1] - 1

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fhat.core.errors import OptionError
 from fhat.core.files import PathLike
 
 Files: TypeAlias = Mapping[str, Callable[[Path], object]]
@@ -16,6 +18,15 @@ Files: TypeAlias = Mapping[str, Callable[[Path], object]]
 
 OUTPUTS = ("report.html", "model.fhat", "rows.csv", "study.json")
 """All that any study writes. `study.json` comes last and goes first, so it marks a whole run."""
+
+
+def check_folder(folder: Path, source: Path) -> None:
+    """Refuse, before any work is done, a folder that cannot be written or whose outputs would replace the table."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise OptionError(f"{str(nearest)!r} is not a folder that can be written to: choose another --out.")
+    if source.resolve() in [(folder / name).resolve() for name in OUTPUTS]:
+        raise OptionError(f"The study would overwrite its own table, {str(source)!r}: choose another --out.")
 
 
 def publish(files: Files, folder: PathLike) -> list[Path]:

@@ -96,7 +96,9 @@ class SVM(KernelModel):
             if not solved.any():
                 raise self._inseparable("The classes")
             decisions[~solved] = 0
-            sigmoids = self._calibrate(design, splits.held_out, decisions) if self.probability else [None] * len(decisions)
+            sigmoids = (
+                self._calibrate(design, splits.held_out, decisions) if self.probability else [None] * len(decisions)
+            )
             ends = np.cumsum(splits.sizes)
 
             def fold_error(k: int, loss: Loss) -> FoldError:

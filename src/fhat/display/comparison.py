@@ -1,0 +1,54 @@
+"""Figures of a comparison of models."""
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Floats
+from fhat.display.figures import BLUE, GREY, RED, RULE, Figure, canvas, scatter, short, thin
+
+
+def leaderboard_figure(board: pd.DataFrame, recommended: str, loss: str) -> Figure:
+    """Draw each candidate's error, with the standard error of its gap to the best. Those far behind are clipped."""
+    best, error = board["error"].min(), board["error"].to_numpy()
+    reach = (board["gap"] + board["gap_se"]).to_numpy()
+    limit = best + max(min(reach.max(), 3 * np.quantile(reach, 0.7)), 1.2 * reach[board.index == recommended][0]) * 1.05
+    with canvas(size=(6.8, 1.1 + 0.27 * len(board))) as (figure, (axes,)):
+        axes.axvline(best, color=RULE, lw=1)
+        for at, (name, row) in enumerate(board.iterrows()):
+            colour = RED if name == recommended else BLUE
+            if row["error"] > limit:
+                axes.plot(limit, at, ">", color=GREY, clip_on=False)
+                axes.annotate(
+                    f"{row['error'] / best:.3g} × the best" if best else "",
+                    (limit, at),
+                    (-8, 0),
+                    textcoords="offset points",
+                    ha="right",
+                    va="center",
+                    color=GREY,
+                    fontsize=9,
+                )
+            else:
+                axes.errorbar(
+                    row["error"], at, xerr=row["gap_se"], fmt="D" if name == recommended else "o", color=colour, ms=5
+                )
+        axes.set_yticks(range(len(board)), [short(name, 40) for name in board.index])
+        axes.get_yticklabels()[board.index.get_loc(recommended)].set(color=RED, fontweight="bold")
+        if limit > best:
+            axes.set_xlim(min((error - board["gap_se"])[error <= limit].min(), best) - 0.03 * (limit - best), limit)
+        axes.set(ylim=(len(board) - 0.4, -0.6), xlabel=f"{loss}, ± 1 standard error of the gap to the best")
+        axes.set_title("Held-out error of each candidate")
+    return figure
+
+
+def held_out_figure(observed: Floats, predicted: Floats, name: str) -> Figure:
+    """Draw observed values against their held-out predictions."""
+    shown = thin(len(observed))
+    with canvas(size=(5.4, 4.4)) as (figure, (axes,)):
+        scatter(axes, predicted[shown], observed[shown], color=BLUE)
+        ends = predicted[shown].min(), predicted[shown].max()
+        axes.plot(ends, ends, color=GREY, lw=1, ls="--")
+        axes.set(
+            xlabel=f"predicted {short(name)}", ylabel=f"observed {short(name)}", title="Predictions for held-out rows"
+        )
+    return figure

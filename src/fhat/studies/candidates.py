@@ -1,0 +1,166 @@
+"""The candidates of a study, from the simplest to the most complex. A new model joins with one line in `_catalogue`."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fhat.core.errors import OptionError, count, suggestion
+from fhat.design.expressions import Call, Column
+from fhat.design.parser import parse
+from fhat.models.baseline import Baseline
+from fhat.models.classification import LDA, QDA, KNNClassifier, KNNRegressor, NaiveBayes
+from fhat.models.linear import GLM, OLS, Logistic
+from fhat.models.selection import PCR, PLS, BestSubset, Stepwise
+from fhat.models.shrinkage import ElasticNet, Lasso, Ridge
+from fhat.models.smoothing import GAM
+from fhat.models.supervised import Supervised
+from fhat.models.svm import SVM, KernelLogistic
+from fhat.models.trees import (
+    AdaBoost,
+    BoostingClassifier,
+    BoostingRegressor,
+    ForestClassifier,
+    ForestRegressor,
+    TreeClassifier,
+    TreeRegressor,
+)
+from fhat.models.wrappers import Logged
+from fhat.models.wrappers.foreign import Foreign
+from fhat.resample.folds import Seed
+from fhat.studies.problem import MANY_ROWS, Problem
+
+BASELINE = "Baseline"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    model: Supervised
+    family: str
+    """An average takes one candidate from each of the leading families."""
+    unsuited: str | None = None
+    """Why it does not suit the table, if it does not."""
+
+
+def _catalogue(problem: Problem) -> Iterator[Candidate]:
+    n, p = len(problem.x), problem.width
+    k = problem.y.nunique() if problem.classifies else 0
+    family: Any = "gaussian" if not k else "binomial" if k == 2 else "multinomial"
+    counts, skewed = problem.task == "count", problem.is_skewed
+    unknowns = p * max(k - 1, 1)
+    cv = 5 if n < MANY_ROWS else 0.2  # For the models whose inner folds each cost a whole fit.
+
+    def limit(rows: float = math.inf, columns: float = math.inf, per_row: float = math.inf) -> str | None:
+        if unknowns > per_row * n:
+            return f"{count(unknowns, 'coefficient')} are too many for {count(n, 'row')}"
+        if unknowns > columns:
+            return f"it would be slow with {count(unknowns, 'coefficient')}"
+        return f"it would be slow on more than {rows:,.0f} rows" if n > rows else None
+
+    unpenalised, additive = limit(columns=2000, per_row=0.6), limit(columns=100, per_row=0.25)
+    yield Candidate(BASELINE, Baseline(classify=bool(k)), "baseline")
+    yield Candidate("Logistic" if k else "OLS", Logistic() if k else OLS(), "linear", unpenalised)
+    if counts:
+        yield Candidate("Poisson", GLM(family="quasipoisson"), "linear", unpenalised)
+    if skewed:
+        yield Candidate("OLS (log)", Logged(OLS()), "linear", unpenalised)
+    if not k:
+        yield Candidate("BestSubset", BestSubset(), "linear", limit(columns=24, per_row=0.6))
+        yield Candidate(
+            "Stepwise", Stepwise(max_size=min(p, 40, n // 3) if p > 24 else None), "linear", limit(columns=2000)
+        )
+    yield Candidate("Lasso", Lasso(family=family, cv=cv if k else 10), "linear")
+    if counts:
+        yield Candidate("Lasso (Poisson)", Lasso(family="poisson", cv=cv), "linear")
+    if skewed:
+        yield Candidate("Lasso (log)", Logged(Lasso()), "linear")
+    yield Candidate("ElasticNet", ElasticNet(family=family, cv=cv if k else 10), "linear", limit(columns=5000))
+    yield Candidate("Ridge", Ridge(family=family, cv=cv if k else 10), "linear", limit(columns=3000) if p < n else None)
+    if k:
+        yield Candidate("LDA", LDA(), "linear", limit(columns=2000, per_row=0.6))
+        yield Candidate("NaiveBayes", NaiveBayes(laplace=1), "generative")
+        yield Candidate(
+            "QDA", QDA(shrinkage=[0.02, 0.1, 0.3, 0.6, 1], cv=5), "generative", limit(columns=300, per_row=0.3)
+        )
+    else:
+        yield Candidate("PCR", PCR(), "linear", limit(columns=3000) if p < n else None)
+        yield Candidate("PLS", PLS(), "linear", limit(columns=3000) if p < n else None)
+    yield Candidate("Tree", (TreeClassifier if k else TreeRegressor)(cv=cv), "tree")
+    yield Candidate(
+        "GAM", GAM(family="binomial" if k else "gaussian"), "additive", "it takes two classes" if k > 2 else additive
+    )
+    if counts:
+        yield Candidate("GAM (Poisson)", GAM(family="quasipoisson"), "additive", additive)
+    if skewed:
+        yield Candidate("GAM (log)", Logged(GAM()), "additive", additive)
+    yield Candidate(
+        "KNN", (KNNClassifier if k else KNNRegressor)(cv=5), "neighbours", limit(rows=MANY_ROWS, columns=1000)
+    )
+    if k:
+        yield Candidate("KernelLogistic", KernelLogistic(cv=3), "kernel", limit(rows=1000 / (k - 1), columns=1000))
+        yield Candidate("SVM", SVM(probability=True, cv=3), "kernel", limit(rows=3000, columns=1000))
+    forest, n_trees = ForestClassifier if k else ForestRegressor, 300 if n < 2000 else 150 if n < MANY_ROWS else 100
+    yield Candidate("Bagging", forest(n_trees=100, max_features="all"), "forest", limit(rows=MANY_ROWS, columns=200))
+    yield Candidate("Forest", forest(n_trees=n_trees), "forest")
+    if k:
+        yield Candidate("AdaBoost", AdaBoost(), "boosting", limit(rows=MANY_ROWS, columns=200))
+    yield Candidate("Boosting", BoostingClassifier() if k else BoostingRegressor(), "boosting")
+    if counts:
+        yield Candidate("Boosting (Poisson)", BoostingRegressor(family="poisson"), "boosting")
+
+
+def candidates(problem: Problem, models: Any, seed: Seed) -> list[Candidate]:
+    """Return the baseline and then fhat's candidates, or the user's `models`: objects, or names of fhat's.
+
+    The name `"all"` stands for all of fhat's. The user's own come last, in the order given.
+    """
+    known = {candidate.name: candidate for candidate in _catalogue(problem)}
+    if models is None:
+        models = ["all"]
+    elif not isinstance(models, Mapping | list | tuple):
+        models = [models]
+    wanted, own = {BASELINE: known[BASELINE]}, {}
+    for item in models.items() if isinstance(models, Mapping) else models:
+        name, model = item if isinstance(item, tuple) else (None, item)
+        if not isinstance(model, str):
+            name = str(name or (getattr(model, "formula", None) and repr(model)) or type(model).__name__)
+            while name in own or name in known:
+                name += " (yours)" if name in known else "′"
+            own[name] = _own(name, model, problem)
+        elif model == "all":
+            wanted = known | wanted
+        else:
+            match = next((other for other in known if other.casefold() == model.strip().casefold()), None)
+            if match is None:
+                raise OptionError(f"This study has no candidate {model!r}. {suggestion(model, known, 'candidates')}")
+            wanted[match] = replace(known[match], unsuited=None)
+    chosen = [wanted[name] for name in known if name in wanted]
+    return [replace(each, model=_for_study(each.model, seed)) for each in chosen] + list(own.values())
+
+
+def _own(name: str, model: Any, problem: Problem) -> Candidate:
+    """Wrap a user's model so that it is scored on the same rows, and the same scale, as the rest."""
+    model = model if isinstance(model, Supervised) else Foreign(model)
+    model._check_options()
+    target, unsuited = Column(problem.question.target), None
+    if model.formula and (response := parse(model.formula)[0]) not in (None, target):
+        if response == Call("log", (target,)):
+            model = Logged(model.clone(formula=f"~ {parse(model.formula)[1]}"))
+        else:
+            unsuited = f"it predicts {response}, which cannot be compared with {target}"
+    if problem.classifies != (model.task == "classification") or problem.classifies != model.has_probabilities:
+        unsuited = "it gives no probabilities of classes" if problem.classifies else "it is a classifier"
+    return Candidate(name, _for_study(model), name, unsuited)
+
+
+def _for_study(model: Supervised, seed: Seed = 0) -> Supervised:
+    """Make a model, and any inside it, keep the rows with gaps, and follow the study's seed."""
+    changes: dict[str, Any] = {}
+    for key, value in model.get_params().items():
+        option = key.rpartition("__")[2]
+        if option == "missing" and value == "drop":
+            changes[key] = "impute"
+        elif option == "random_state" and seed != 0:
+            changes[key] = seed
+    return model.clone(**changes)

@@ -1,0 +1,194 @@
+"""What could make a study's numbers mislead, in plain words and with the remedy."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import Array, Floats
+from fhat.core.errors import count, listing
+from fhat.core.records import Finding
+from fhat.design.factor import Factor
+from fhat.numerics.moments import moments
+from fhat.resample.folds import Splits
+from fhat.studies.choice import BASELINE_SLACK
+from fhat.studies.problem import Problem
+
+GIVEAWAY = 0.01  # A column gives the target away when it leaves less than this share of it unexplained.
+EXACT = 1e-8
+MAX_ROWS = 20_000
+RARE_ROWS, RARE_SHARE = 20, 0.05
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])id$|^id[\W_]|subject|patient|participant|household|^(customer|user|person)$)|[a-z]I[Dd]$"
+)
+_TIME = re.compile(r"(?i)^(year|yr|date|day|week|month|quarter|time|timestamp|period)$")
+
+
+def about_the_table(problem: Problem) -> list[Finding]:
+    """Return what is known before any model is fitted."""
+    checks = (_leaks, _duplicates, _identifiers, _dates, _rare_classes, _coded_classes)
+    return [finding for check in checks for finding in check(problem)]
+
+
+def about_the_scores(problem: Problem, baseline: pd.Series, scores: Floats, splits: Splits) -> list[Finding]:
+    """Return what the baseline's row of the leaderboard, and the recommendation's held-out `scores`, show."""
+    found, target = [], problem.question.target
+    if baseline["gap"] <= BASELINE_SLACK * baseline["gap_se"]:
+        message = f"No candidate predicts {target!r} clearly better than the baseline, which ignores every column"
+        found.append(Finding("no_signal", f"{message}: look for other predictors, or get more rows."))
+    if problem.question.time is None and problem.question.group is None and problem.copies is None:
+        rows, first = np.unique(splits.held_out, return_index=True)
+        y = problem.sample.y[rows]
+        residuals = (y == 0) - scores[first, 0] if problem.classifies else y - scores[first]
+        sorted_by_target = len(set(np.sign(np.diff(y))) - {0}) < 2 or np.count_nonzero(np.diff(y)) < 5
+        if not sorted_by_target and (link := _lag_correlation(residuals)) > max(0.2, 3.5 / np.sqrt(len(rows))):
+            message = (
+                f"The errors of neighbouring rows are correlated ({link:.2f}), so the rows seem to be in time order or "
+                "in groups, and random folds make the error look too small: name the column with --time or --group."
+            )
+            found.append(Finding("time_order", message))
+    return found
+
+
+def _lag_correlation(values: Floats) -> float:
+    centred = values - values.mean()
+    return float(centred[1:] @ centred[:-1] / (centred @ centred or np.inf))
+
+
+def _flag(option: str, name: str) -> str:
+    """Write an option for the command line, and for Python."""
+    return f"--{option} {shlex.quote(name)} ({option}={[name] if option == 'drop' else name!r})"
+
+
+def _leaks(problem: Problem) -> Iterator[Finding]:
+    """Find a column that fixes the target alone, in any shape, or a few that add up to it."""
+    sample, target = problem.sample, problem.question.target
+    rows = np.random.default_rng(0).permutation(len(sample))[:MAX_ROWS]  # Shuffled, so that ties say nothing.
+    if problem.copies is not None:
+        rows = rows[np.sort(np.unique(problem.copies[rows], return_index=True)[1])]
+    y = sample.y[rows] if problem.classifies else pd.Series(sample.y[rows]).rank().to_numpy()
+    numbers, leaks = dict[str, Array](), dict[str, None]()
+    for name in problem.x:
+        values = sample.table[name]
+        column = values.codes[rows] if isinstance(values, Factor) else values[rows]
+        if len(rows) >= 20 and _unexplained(y[np.argsort(column, kind="stable")], problem.classifies) < GIVEAWAY:
+            leaks[problem.schema.source_of(name)] = None
+        elif not isinstance(values, Factor) and not np.isnan(column).any():
+            numbers[name] = column
+    advice = "If it will not be known when you predict, every score here is too good"
+    for name in leaks:
+        message = f"{name!r} gives {target!r} away: that one column all but fixes it."
+        yield Finding("leakage", f"{message} {advice}: leave it out with {_flag('drop', name)}.")
+    if not problem.classifies and 0 < len(numbers) <= 2000 and len(rows) >= 20:
+        parts = [list(numbers)[j] for j in _exact_parts(np.column_stack(list(numbers.values())), sample.y[rows])]
+        if parts:
+            message = f"{listing(parts)} together give {target!r} away: it is an exact linear function of them."
+            yield Finding("leakage", f"{message} {advice.replace('it will', 'they will')}: leave them out with --drop.")
+
+
+def _unexplained(y: Array, classes: bool) -> float:
+    """Return the share of y's variation that remains between neighbours, with the rows sorted by some column."""
+    if not classes:
+        return float(np.mean(np.diff(y) ** 2) / 2 / (y.var() or np.nan))
+    shares = np.bincount(y) / len(y)
+    expected = float(1 - shares @ shares) * len(y)
+    return int(np.count_nonzero(np.diff(y)) - np.count_nonzero(shares) + 1) / expected if expected > 8 else np.nan
+
+
+def _exact_parts(x: Floats, y: Floats, most: int = 8) -> list[int]:
+    """Return a few columns of which `y` is a linear function, found by forward selection; none if there are none."""
+    cross = moments(x, y).cross
+    start, chosen = cross.diagonal().copy(), []
+    for _ in range(min(most, x.shape[1], len(y) // 5)):
+        own = cross.diagonal()[:-1]
+        j = int(np.argmax(cross[:-1, -1] ** 2 / np.where(own > EXACT * start[:-1], own, np.inf)))
+        if not own[j] > EXACT * start[j]:
+            break
+        cross = cross - np.outer(cross[j], cross[j]) / own[j]
+        chosen.append(j)
+        if cross[-1, -1] < EXACT * start[-1]:
+            part = x[:, chosen] - x[:, chosen].mean(axis=0)
+            effects = np.linalg.lstsq(part / part.std(axis=0), y - y.mean())[0]
+            return sorted(j for j, effect in zip(chosen, effects, strict=True) if abs(effect) > 1e-4 * y.std())
+    return []
+
+
+def _duplicates(problem: Problem) -> Iterator[Finding]:
+    if problem.copies is not None:
+        repeated = pd.Series(problem.copies).duplicated().to_numpy()
+        kept = "" if problem.question.time else " Copies stay in one fold, so that none is predicted from its twin."
+        yield Finding(
+            "duplicates",
+            f"{count(int(repeated.sum()), 'row')} of {len(repeated):,} repeat an earlier row "
+            f"({problem.sample.rows.name(repeated)}).{kept} If they are there by mistake, remove them.",
+        )
+
+
+def _identifiers(problem: Problem) -> Iterator[Finding]:
+    """Find a column that names units with several rows each: by its name, or by its many labels that repeat."""
+    if problem.question.group is not None:
+        return
+    for name, kind in problem.schema.kinds.items():
+        if kind in ("date", "constant", "binary", "text") or not (
+            _IDENTIFIER.search(name) or kind in ("nominal", "identifier")
+        ):
+            continue
+        sizes = problem.rows[name].value_counts()
+        repeated = sizes[sizes > 1].sum() / len(problem.rows)
+        plenty = 10 if _IDENTIFIER.search(name) else max(20, len(problem.rows) / 50)
+        if len(sizes) >= plenty and repeated > 0.5:
+            yield Finding(
+                "groups",
+                f"{name!r} looks like an identifier that repeats: {len(sizes):,} values in {len(problem.rows):,} rows. "
+                "Rows of one unit fall in different folds, so the error holds only for units that are already known. "
+                f"For new ones, pass {_flag('group', name)}.",
+            )
+
+
+def _dates(problem: Problem) -> Iterator[Finding]:
+    if problem.question.time is not None:
+        return
+    for name, kind in problem.schema.kinds.items():
+        column = problem.rows[name].dropna()
+        in_order = kind != "constant" and (column.is_monotonic_increasing or column.is_monotonic_decreasing)
+        if (kind == "date" and "birth" not in name.casefold()) or (_TIME.match(name) and in_order):
+            yield Finding(
+                "time_order",
+                f"{name!r} puts the rows in time order, and random folds let a model learn from the future. "
+                f"To judge forecasts, pass {_flag('time', name)}.",
+            )
+            return
+
+
+def _rare_classes(problem: Problem) -> Iterator[Finding]:
+    if problem.sample.classes is None:
+        return
+    sizes = np.bincount(problem.sample.y)
+    rare = (sizes < RARE_ROWS) & (sizes < sizes.max() / 2) | (sizes < RARE_SHARE * sizes.sum()) & (
+        sizes < sizes.max() / 5
+    )
+    if rare.any():
+        named = [
+            f"{str(name)!r} ({count(int(size), 'row')})"
+            for name, size in zip(problem.sample.classes[rare], sizes[rare], strict=True)
+        ]
+        remedy = (
+            "merge it with another class, or get more rows" if sizes.min() < RARE_ROWS else "choose a lower threshold"
+        )
+        yield Finding(
+            "rare_class",
+            f"Of {len(problem.y):,} rows, few are of class {listing(named, quote=False)}. A rare class is "
+            f"seldom the most probable one, so go by the probabilities and not the accuracy; to find more of it, {remedy}.",
+        )
+
+
+def _coded_classes(problem: Problem) -> Iterator[Finding]:
+    if not problem.classifies and problem.question.task is None and problem.y.nunique() <= 5:
+        values = listing(sorted(problem.y.unique()), quote=False)
+        yield Finding(
+            "task",
+            f"{problem.question.target!r} takes only the values {values}, which were treated as amounts. "
+            f"If they are codes for classes, pass {_flag('task', 'classification')}.",
+        )

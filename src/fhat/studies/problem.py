@@ -1,0 +1,220 @@
+"""A table made ready for a study: its target, its usable predictors, and the rows that must stay together."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import ColumnLike, Ints, TableLike
+from fhat.core.errors import DataError, OptionError, count, listing
+from fhat.core.estimator import check_choice
+from fhat.core.records import record
+from fhat.design.sample import Sample
+from fhat.design.table import Source
+from fhat.models.baseline import Baseline
+from fhat.models.supervised import Supervised
+from fhat.resample.folds import CV, Seed, Splits, split
+from fhat.tables.kinds import infer_kinds
+from fhat.tables.schema import Schema, clean_levels, find_column
+
+StudyTask: TypeAlias = Literal["regression", "count", "classification"]
+
+SKEWED = 0.75
+MANY_ROWS = 20_000  # From here, five folds train on nearly as much as ten do.
+
+
+def as_frame(table: TableLike) -> pd.DataFrame:
+    """Return any kind of table as a DataFrame whose columns are named by text."""
+    source = Source(table)
+    if len(set(source.names)) < len(source.names):
+        twice = sorted({name for name in source.names if source.names.count(name) > 1})
+        raise DataError(f"The table has more than one column named {listing(twice)}: rename all but one.")
+    return pd.DataFrame(source.data, copy=False).set_axis(source.names, axis=1)
+
+
+@record
+class Question:
+    """What is asked of a table, with every name spelled as the table has it."""
+
+    target: str
+    task: StudyTask | None
+    kinds: dict[str, Any]
+    drop: tuple[str, ...]
+    group: str | None
+    time: str | None
+
+    @classmethod
+    def of(
+        cls,
+        columns: Sequence[str],
+        target: str,
+        task: StudyTask | None = None,
+        kinds: Mapping[str, Any] | None = None,
+        drop: Sequence[str] | str | None = (),
+        group: str | None = None,
+        time: str | None = None,
+    ) -> "Question":
+        def find(name: Any) -> str:
+            if not isinstance(name, str | int):
+                raise OptionError(f"A study takes columns by their names, not as a {type(name).__name__}.")
+            return find_column(str(name), columns)
+
+        check_choice("task", task, ("regression", "count", "classification", None))
+        question = cls(
+            find(target),
+            task,
+            {find(name): kind for name, kind in (kinds or {}).items()},
+            tuple(map(find, [drop] if isinstance(drop, str) else () if drop is None else drop)),
+            None if group is None else find(group),
+            None if time is None else find(time),
+        )
+        if question.target in (*question.drop, question.group, question.time):
+            raise DataError(f"{question.target!r} is the target, so it cannot be dropped, or be the group or the time.")
+        return question
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows that have a target. Every candidate learns from, and is scored on, all of these."""
+
+    question: Question
+    table: pd.DataFrame
+    """As the user gave it, with the rows that have no target."""
+    rows: pd.DataFrame
+    schema: Schema
+    x: pd.DataFrame
+    y: pd.Series
+    task: StudyTask
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, question: Question) -> "Problem":
+        target = question.target
+        if not len(table):
+            raise DataError("The table has no rows.")
+        y, task = _target(table[target], question)
+        rows = table if y.notna().all() else table[y.notna().to_numpy()]
+        others = rows.drop(columns=list({target, *question.drop, question.group} - {None}))
+        schema = Schema.learn(others, {name: kind for name, kind in question.kinds.items() if name in others})
+        x = schema.apply(others)
+        if not x.shape[1]:
+            reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(schema.left_out.items())[:3])
+            raise DataError(f"There is no column to predict {target!r} from{f' ({reasons})' if reasons else ''}.")
+        y = y.dropna()
+        whole = task == "classification" and y.dtype.kind == "f" and (y % 1 == 0).all()
+        return cls(question, table, rows, schema, x, y.astype("int64") if whole else y, task)
+
+    @property
+    def classifies(self) -> bool:
+        return self.task == "classification"
+
+    @cached_property
+    def copies(self) -> Ints | None:
+        """Number the distinct rows, if some are copies of others.
+
+        Rows of a few discrete columns coincide by chance, and keeping those together would bias the error.
+        """
+        frame = pd.concat([self.x, self.y], axis=1)
+        codes: Ints = pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0]
+        sizes, n = np.bincount(codes), len(codes)
+        if len(sizes) == n:
+            return None
+        chance = np.prod(
+            [(column.value_counts(normalize=True, dropna=False) ** 2).sum() for _, column in frame.items()]
+        )
+        copied = len(sizes) >= 10 and chance < 0.1 * (sizes @ (sizes - 1)) / (n * (n - 1))
+        return codes if copied else None
+
+    @cached_property
+    def group(self) -> ColumnLike:
+        """What stays in one fold: the user's groups, joined wherever they share a copied row."""
+        named = None if self.question.group is None else clean_levels(self.rows[self.question.group])
+        if self.copies is None or self.question.time is not None or (named is not None and named.hasnans):
+            return named
+        if named is None:
+            return self.copies
+        from scipy.sparse import coo_array, csgraph
+
+        groups, n = pd.factorize(named)[0], len(named)
+        links = coo_array((np.ones(n), (groups, n + self.copies)), shape=(2 * n, 2 * n))
+        return csgraph.connected_components(links, directed=False)[1][groups]
+
+    def sample_for(self, model: Supervised) -> Sample:
+        return model.gather(self.x, self.y, None, self.group, self.question.time and self.rows[self.question.time])
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.sample_for(Baseline(classify=self.classifies))
+
+    def splits(self, cv: CV, seed: Seed) -> Splits:
+        """Return the outer folds: by default ten, or five for many rows, and no more than there are groups or times."""
+        if cv is None:
+            rows = self.sample.rows
+            cv = 10 if len(rows) < MANY_ROWS else 5
+            if rows.time is not None:
+                cv = min(cv, int(rows.time.max()))
+            elif self.question.group is not None and rows.group is not None:
+                cv = min(cv, int(rows.group.max()) + 1)
+            cv = max(cv, 2)
+        return split(cv, self.sample, seed)
+
+    @cached_property
+    def width(self) -> int:
+        """About how many columns a linear model's design has."""
+        factors = self.x.select_dtypes(exclude="number")
+        return int(self.x.shape[1] + (factors.nunique() - 2).sum() + self.x.isna().any().sum())
+
+    @cached_property
+    def is_skewed(self) -> bool:
+        """Whether the target is positive with a long upper tail, so that its logarithm is worth modelling."""
+        return not self.classifies and self.y.min() > 0 and self.y.skew() > SKEWED
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256 of the table's names and values, which does not depend on the form of its file."""
+        digest = hashlib.sha256(repr(list(self.table.columns)).encode())
+        digest.update(pd.util.hash_pandas_object(self.table, index=False).to_numpy().tobytes())
+        return digest.hexdigest()
+
+
+def _target(column: pd.Series, question: Question) -> tuple[pd.Series, StudyTask]:
+    """Return the target, with gaps where it has them, and the task that it implies."""
+    name, given = question.target, question.kinds.get(question.target)
+    if column.isna().all():
+        raise DataError(f"The target {name!r} is empty: every row has a gap.")
+    kind = infer_kinds(column.to_frame(), {name: given} if given else None)[name]
+    numeric = pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal")
+    if kind == "date" or (kind in ("identifier", "text") and not numeric and question.task is None):
+        held = "dates" if kind == "date" else "names or free text"
+        raise DataError(f"The target {name!r} holds {held}: it must hold numbers or classes.")
+    if numeric:
+        y = pd.to_numeric(column)
+    elif kind in ("continuous", "count"):  # Numbers that arrived as text.
+        y = Schema.learn(column.to_frame(), {name: "continuous"}).apply(column.to_frame())[name]
+    else:
+        y = clean_levels(column)
+    numeric, distinct = y.dtype.kind in "iuf", y.nunique()
+    if distinct == 1:
+        raise DataError(
+            f"The target {name!r} {'is constant' if numeric else 'has only one class'}, "
+            f"{str(y.dropna().iloc[0])!r} in every row: there is nothing to predict."
+        )
+
+    values = y.dropna()
+    is_count = numeric and bool((values >= 0).all() and (values % 1 == 0).all())
+    task = question.task
+    if task is None and (not numeric or distinct == 2 or given in ("nominal", "ordinal")):
+        task = "classification"
+    task = task or ("count" if is_count and given != "continuous" else "regression")
+    if task == "count" and not is_count:
+        raise DataError(f"The target {name!r} is not a count: its values must be whole numbers, zero or more.")
+    if task == "classification" and distinct > max(2, len(values) / 2):
+        raise DataError(
+            f"The target {name!r} has {distinct:,} classes in {count(len(values), 'row')}: too few rows of each."
+        )
+    if task == "classification" and numeric and (values % 1 != 0).any():
+        y = y.map(str, na_action="ignore")
+    return y.rename(name), task

@@ -1,0 +1,160 @@
+"""The model that a study hands over: it reads tables as the study did, and says how far to trust each prediction."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import archive, parallel
+from fhat.core.arrays import Array, ColumnLike, Floats, TableLike
+from fhat.core.errors import OptionError, silence
+from fhat.core.estimator import Estimator, check_choice
+from fhat.core.files import PathLike
+from fhat.models.supervised import Supervised, only_if
+from fhat.resample.conformal import prediction_sets
+from fhat.resample.folds import CV, Seed, Splits
+from fhat.resample.validation import held_out_scores
+from fhat.studies.problem import Problem, Question, StudyTask, as_frame
+from fhat.studies.uncertainty import Coverage, Intervals, calibration_rows
+from fhat.tables.schema import Schema
+
+
+class Recommended(Estimator):
+    """`model`, fitted to predict `target` from a raw table, with conformal intervals from cross-validation.
+
+    The other options are those of `study`. What this class lacks, such as `summary`, `plot` and `coef_table`, comes
+    from the fitted `model_`.
+    """
+
+    model: Any = field(kw_only=False)
+    target: str = field(kw_only=False)
+    task: StudyTask | None = None
+    kinds: Mapping[str, Any] | None = None
+    drop: Sequence[str] = ()
+    group: str | None = None
+    time: str | None = None
+    cv: CV = None
+    unseen: Literal["error", "average"] = "error"
+    random_state: Seed = 0
+    n_jobs: int | None = None
+
+    model_: Supervised = field(init=False)
+    schema_: Schema = field(init=False)
+    coverage_: Coverage = field(init=False)
+    least_: float | None = field(init=False)
+    """For counts and skewed positive targets, the value that stands in for a prediction at or below zero."""
+    intervals_: Intervals | None = field(init=False)
+    doubts_: Floats | None = field(init=False)
+    """For classes, one minus the held-out probability of the truth."""
+
+    def fit(self, table: TableLike) -> Self:
+        """Cross-validate the model, for its intervals, and then fit it to every row that has a target."""
+        self._check_options()
+        if not isinstance(self.model, Supervised):
+            raise OptionError(f"Recommended needs one of fhat's models, not {self.model!r}.")
+        frame = as_frame(table)
+        question = Question.of(frame.columns, self.target, self.task, self.kinds, self.drop, self.group, self.time)
+        with parallel.threads(self.n_jobs):
+            problem = Problem.of(frame, question)
+            splits = problem.splits(self.cv, self.random_state)
+            return self.finish(problem, splits, held_out_scores(self.model, problem.sample_for(self.model), splits))
+
+    def finish(self, problem: Problem, splits: Splits, held_out: Floats) -> Self:
+        """Fit, given the model's scores for `splits.held_out`."""
+        sample = problem.sample_for(self.model)
+        # A row that several repeats held out counts once.
+        rows, first = np.unique(splits.held_out, return_index=True)
+        chosen = calibration_rows(len(rows), self.random_state)
+        rows, scores = rows[chosen], held_out[first[chosen]]
+        bounded = not problem.classifies and (problem.is_skewed or problem.task == "count")
+        least = float(sample.y.min()) if bounded else None
+        with silence():
+            model = self.model.fitted_to(sample)
+            intervals = (
+                None if problem.classifies else Intervals.learn(problem, rows, _bound(scores, least), self.random_state)
+            )
+        self.doubts_ = np.sort(1 - scores[np.arange(len(rows)), sample.y[rows]]) if problem.classifies else None
+        self.model_, self.intervals_, self.least_ = model, intervals, least
+        self.schema_, self.coverage_ = problem.schema, Coverage.learn(problem.x)
+        return self
+
+    @property
+    def classifies(self) -> bool:
+        return bool(self.model.task == "classification")
+
+    @property
+    def regresses(self) -> bool:
+        return not self.classifies
+
+    def predict(self, X: TableLike) -> Array:
+        """Return a value or a class for each row."""
+        return _bound(self._inner().predict(self.predictors(X)), self.least_)
+
+    @only_if("classifies")
+    def predict_proba(self, X: TableLike) -> Floats:
+        """Return each row's probability of each of `classes_`."""
+        return self._inner().predict_proba(self.predictors(X))
+
+    @only_if("regresses")
+    def predict_interval(
+        self, X: TableLike, level: float = 0.95, kind: Literal["prediction", "confidence"] = "prediction"
+    ) -> pd.DataFrame:
+        """Return `fit`, and `lower` and `upper`, between which a share `level` of new observations fall.
+
+        A `"confidence"` interval for the mean is the inner model's own, where it has one.
+        """
+        check_choice("kind", kind, ("prediction", "confidence"))
+        x, model = self.predictors(X), self._inner()
+        if kind == "confidence" or self.intervals_ is None:
+            if not hasattr(model, "predict_interval"):
+                raise OptionError(f"{type(model).__name__} has no confidence intervals, only prediction intervals.")
+            return model.predict_interval(x, level, kind)
+        fit = _bound(model.predict(x), self.least_)
+        lower, upper = self.intervals_.around(x, fit, level)
+        return pd.DataFrame({"fit": fit, "lower": lower, "upper": upper}, index=x.index)
+
+    @only_if("classifies")
+    def predict_set(self, X: TableLike, level: float = 0.95) -> pd.DataFrame:
+        """Return which classes are plausible for each row. At least a share `level` of the sets hold the truth."""
+        x = self.predictors(X)
+        sets = prediction_sets(np.asarray(self.doubts_), self._inner().predict_proba(x), level)
+        return pd.DataFrame(sets, index=x.index, columns=self.model_.classes_)
+
+    def outside(self, X: TableLike) -> pd.Series:
+        """Return, for each row, the columns in which it lies outside what training covered, as a tuple."""
+        x = self.predictors(X)
+        found: dict[int, dict[str, None]] = {}
+        for name, novel in self.coverage_.outside(x).items():
+            for row in np.flatnonzero(novel).tolist():
+                found.setdefault(row, {})[self.schema_.source_of(name)] = None
+        return pd.Series([tuple(found.get(row, ())) for row in range(len(x))], index=x.index, dtype=object)
+
+    def predictors(self, X: TableLike) -> pd.DataFrame:
+        """Return a raw table's predictors, as `model_` reads them."""
+        return self.schema_.apply(as_frame(X))
+
+    def gather(self, X: TableLike, y: ColumnLike = None, *context: Any) -> Any:
+        """Let `cross_validate` refit the inner model on a raw table."""
+        return self.model.gather(self.predictors(X), as_frame(X)[self.target] if y is None else y, *context)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a file that `fh.load` and `fhat predict` open."""
+        self.model_  # noqa: B018  (raises if the model is not fitted)
+        archive.save(self, path)
+
+    def _inner(self) -> Supervised:
+        return self.model_.set_params(unseen=self.unseen, n_jobs=self.n_jobs)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("_") or "model_" not in vars(self):
+                return super().__getattr__(name)
+            return getattr(self.model_, name)
+
+
+def _bound(fit: Array, least: float | None) -> Array:
+    """Replace impossible predictions. That can only lower their error, so the study's estimate still holds."""
+    return fit if least is None else np.where(fit <= 0, least, fit)

@@ -1,0 +1,221 @@
+"""A finished study as a page that answers a reader's questions in the order in which they come."""
+
+import numpy as np
+
+from fhat.assessment.calibration import calibration
+from fhat.assessment.confusion import confusion
+from fhat.assessment.dependence import partial_dependence
+from fhat.assessment.roc import roc
+from fhat.core.errors import count, listing
+from fhat.display.comparison import held_out_figure, leaderboard_figure
+from fhat.display.page import Content, Details, Headline, Page, Picture, Section
+from fhat.display.summary import Heading, Verbatim
+from fhat.display.text import number
+from fhat.models.supervised import Supervised
+from fhat.resample.validation import average_by_row
+from fhat.studies.candidates import BASELINE
+from fhat.studies.exploration import explore
+from fhat.studies.result import Study
+
+MAX_EFFECTS = 6
+MAX_DRAWN_CLASSES = 12
+CAPTIONS = {
+    "coefficients": "The effect of one standard deviation of each column, with the others held fixed.",
+    "terms": "Each term's share of the prediction, with its 95% band.",
+    "tree": "The tree's first splits.",
+    "path": "How the fit changes from the simplest candidate to the most complex.",
+    "cv": "How the tuning parameter was chosen.",
+    "oob": "The out-of-bag error as trees are added.",
+    "diagnostics": "Residuals: a pattern here means that the model misses something.",
+}
+
+
+def page(study: Study) -> Page:
+    leaks: list[Content] = [finding for finding in study.findings if finding.kind == "leakage"]
+    return Page(
+        f"Study of {study.problem.question.target}",
+        study.scope(),
+        [
+            Section("", leaks),
+            Section("What to use", _recommendation(study)),
+            Section("How wrong it will be", _class_errors(study) if study.problem.classifies else _errors(study)),
+            Section("What to distrust", _doubts(study)),
+            Section("Which predictors matter", _predictors(study)),
+            Section("How the candidates compare", _comparison(study)),
+            Section("What the data looks like", _data(study)),
+            Section("How to refit it", _reproduction(study)),
+        ],
+    )
+
+
+def _recommendation(study: Study) -> list[Content]:
+    board, name, model = study.leaderboard, study.recommended, study.model.model_
+    best, row = board.index[0], board.loc[name]
+    if len(board) == 1:
+        reason = "No other candidate has a score."
+    elif name == BASELINE:
+        reason = "No candidate predicts clearly better than a model that ignores every column."
+    elif name == best:
+        rest = ", and no simpler one comes within a standard error of it" if study.rule == "1se" else ""
+        reason = f"{name} has the least held-out error of the {len(board)} candidates{rest}."
+    else:
+        reason = (
+            f"{name} is the simplest of the {len(board)} candidates that cannot be told from the best, {best}: its "
+            f"{study.loss} is {number(row['gap'], 3)} higher, with a standard error of {number(row['gap_se'], 3)}."
+        )
+    numbers = {"Recommended model": name} | _headline_error(study)
+    numbers["Variation explained"] = f"{max(1 - study.error / study.baseline_error, 0):.0%}"
+    use: list[Content] = [
+        "It has been refitted to all the rows. To predict new ones:",
+        Verbatim(["fhat predict model.fhat new.csv"]),
+    ]
+    if not study.can_save_model:
+        use = ["It holds a scikit-learn estimator, which a model file cannot store: refit it in Python."]
+    return [
+        Headline(numbers),
+        reason,
+        *use,
+        Details("The model's summary and plots", [model.summary(), *_pictures(model)]),
+    ]
+
+
+def _headline_error(study: Study) -> dict[str, str]:
+    if study.problem.classifies:
+        return {"Brier score (0 is perfect)": number(study.error, 3)}
+    return {"Typical miss (RMSE)": number(study.error**0.5, 3)}
+
+
+def _pictures(model: Supervised) -> list[Content]:
+    return [Picture(model.plot(kind), caption) for kind, caption in CAPTIONS.items() if kind in model.plot_kinds]
+
+
+def _honesty(study: Study) -> str:
+    own = study.leaderboard.loc[study.recommended, "error"]
+    return (
+        f"The {study.loss} to expect is {number(study.error)}. It is measured on rows that were held out, and "
+        f"corrected for the choice among the candidates, which flatters a winner's own score ({number(own)})."
+    )
+
+
+def _errors(study: Study) -> list[Content]:
+    target, (low, high) = study.problem.question.target, np.sqrt(study.error_interval)
+    rows, predicted = average_by_row(study.outcomes[study.recommended].scores, study.splits)
+    observed = study.problem.sample.y[rows]
+    half, most = np.quantile(np.abs(observed - predicted), [0.5, 0.9])
+    numbers = _headline_error(study) | {
+        "95% interval": f"{number(low, 3)} to {number(high, 3)}",
+        "Baseline: always the mean": number(study.baseline_error**0.5, 3),
+    }
+    return [
+        Headline(numbers),
+        f"These are in the units of {target}. Half of the held-out predictions missed by less than {number(half, 3)}, "
+        f"and nine in ten by less than {number(most, 3)}. Each new prediction comes with an interval of its own.",
+        _honesty(study),
+        Picture(held_out_figure(observed, predicted, target), "A perfect prediction lies on the dashed line."),
+    ]
+
+
+def _class_errors(study: Study) -> list[Content]:
+    sample, (low, high) = study.problem.sample, study.error_interval
+    classes = np.asarray(sample.classes)
+    rows, chances = average_by_row(study.outcomes[study.recommended].scores, study.splits)
+    truth = classes[sample.y[rows]]
+    table = confusion(truth, classes[study.model.model_.decide(chances, classes)])
+    numbers = _headline_error(study) | {
+        "95% interval": f"{number(low, 3)} to {number(high, 3)}",
+        "Baseline: the classes' shares": number(study.baseline_error, 3),
+    }
+    commonest = np.bincount(sample.y[rows]).max() / len(rows)
+    content: list[Content] = [
+        Headline(numbers),
+        f"The most probable class was wrong for {table.error_rate:.1%} of the held-out rows; always guessing the "
+        f"commonest class is wrong for {1 - commonest:.1%}. The Brier score is the squared error of the probabilities.",
+        _honesty(study),
+    ]
+    if len(classes) > MAX_DRAWN_CLASSES or len(set(truth)) < len(classes):
+        return [*content, table.rates]
+    scores = chances[:, 1] if len(classes) == 2 else chances
+    return [
+        *content,
+        Picture(table.plot(), "What was predicted for the held-out rows of each class."),
+        Picture(
+            roc(truth, scores).plot(), "Lowering the threshold finds more of a class, and raises more false alarms."
+        ),
+        Picture(calibration(truth, scores).plot(), "On the diagonal, a probability comes true as often as it says."),
+    ]
+
+
+def _doubts(study: Study) -> list[Content]:
+    closing = "Every estimate here assumes that new rows will be like these ones."
+    return [*study.findings, closing] if study.findings else [f"None of the checks found a problem. {closing}"]
+
+
+def _predictors(study: Study) -> list[Content]:
+    if study.recommended == BASELINE:
+        return ["The recommended model uses none."]
+    if (importance := study.importance) is None:
+        return ["There are too many columns to test one by one: see the model's own summary, above."]
+    table = importance.table
+    leading = table.index[table["importance"] > 0][:MAX_EFFECTS].tolist()
+    clear = table.index[table["importance"] > 2 * table["se"]]
+    verdict = (
+        f"The model clearly relies on {listing(clear, quote=False)}." if len(clear) else "No one column stands out."
+    )
+    content: list[Content] = [
+        f"{verdict} Columns that stand in for one another share the credit, and none of this shows a cause.",
+        Picture(importance.plot(), "How much the held-out error rises when a column is shuffled."),
+    ]
+    if leading:
+        effects = partial_dependence(study.model.model_, study.problem.x, leading, max_rows=200)
+        content.append(
+            Picture(effects.plot(), "The mean prediction as one column varies, with the others as they are.")
+        )
+    if "GAM" in study.outcomes and "terms" in (additive := study.fitted("GAM")).plot_kinds:
+        content += [Heading("As an additive model sees it"), Picture(additive.plot("terms"), CAPTIONS["terms"])]
+    return content
+
+
+def _comparison(study: Study) -> list[Content]:
+    content: list[Content] = [
+        "Every candidate was scored on the same folds, with its tuning and its filling of gaps repeated inside each. "
+        f"The error is the {study.loss}. A gap is the distance from the best; as it pairs the folds, its standard "
+        "error is often far smaller than that of either error.",
+        Picture(
+            leaderboard_figure(study.leaderboard, study.recommended, study.loss),
+            "The diamond is the recommended model.",
+        ),
+        study.leaderboard,
+    ]
+    return content + ([Heading("Left out"), study.left_out] if study.left_out else [])
+
+
+def _data(study: Study) -> list[Content]:
+    problem, question = study.problem, study.problem.question
+    unused = dict.fromkeys(question.drop, "it was dropped") | problem.schema.left_out
+    gappy = problem.x.columns[problem.x.isna().any()]
+    content: list[Content] = []
+    if lost := len(problem.table) - len(problem.x):
+        content.append(f"The study leaves out {count(lost, 'row')} with no {question.target}, and no others.")
+    if len(gappy):
+        content.append(f"Gaps in {listing(gappy, quote=False)} were filled in, or routed, within each fold.")
+    if unused:
+        content += [
+            Heading("Columns that are not predictors"),
+            {name: f"{why.capitalize()}." for name, why in unused.items()},
+        ]
+    columns = [question.target, *problem.schema.columns]
+    view = explore(problem.rows[columns], kinds={name: problem.schema.kinds[name] for name in columns[1:]})
+    first, *others = view.sections()
+    content += first.content
+    if view.findings:
+        content.append(Details("What stands out in the columns", [*view.findings]))
+    return content + [Details(section.title, section.content) for section in others]
+
+
+def _reproduction(study: Study) -> list[Content]:
+    facts = {
+        "Seed": str(study.model.random_state),
+        "Data (SHA-256)": study.problem.digest,
+        "Versions": ", ".join(f"{name} {version}" for name, version in study.versions.items()),
+    }
+    return [Verbatim(study.code().splitlines()), facts]

@@ -1,0 +1,204 @@
+"""A finished study."""
+
+import platform
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat import __version__
+from fhat.assessment.importance import PermutationImportance, permutation_importance
+from fhat.core import parallel, progress
+from fhat.core.errors import silence
+from fhat.core.files import PathLike
+from fhat.core.records import STORABLE, Finding
+from fhat.display.summary import Block, Heading, Summary
+from fhat.display.text import number
+from fhat.models.supervised import Supervised
+from fhat.models.wrappers import Average
+from fhat.models.wrappers.foreign import Foreign
+from fhat.resample.folds import Folds, Splits
+from fhat.resample.tuning import Rule
+from fhat.studies import output
+from fhat.studies.candidates import BASELINE
+from fhat.studies.comparison import Outcome
+from fhat.studies.problem import Problem
+from fhat.studies.recommended import Recommended
+
+JSON_VERSION = 1
+MAX_SHUFFLED_COLUMNS = 300
+FEW_ROWS = 5000  # Below this, one fold holds out too few rows to measure importance on.
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+
+
+@dataclass(repr=False, eq=False)
+class Study:
+    """What `study` found. Errors are mean squared errors, or for classes Brier scores."""
+
+    leaderboard: pd.DataFrame
+    """A row for each candidate, the best first: `error`, `se`, `gap` to the best, `gap_se` and `seconds`."""
+    recommended: str
+    model: Recommended
+    error: float
+    """The error to expect of `model` on new rows, corrected for its having been chosen."""
+    error_interval: tuple[float, float]
+    left_out: dict[str, str]
+    """Why each candidate that is not on the leaderboard is not."""
+    rule: Rule
+    problem: Problem
+    splits: Splits
+    outcomes: dict[str, Outcome]
+    own_findings: list[Finding]
+    reading: str = "read_table(...)"
+    """The Python that reads the table, for the report's last lines."""
+    _fits: dict[str, Supervised] = field(default_factory=dict)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What to distrust: in the table, in the scores, and in the recommended and the linear model's own checks."""
+        found = list(self.own_findings)
+        linear = [name for name in ("OLS", "Logistic") if name in self.outcomes]
+        for name in dict.fromkeys([self.recommended, *linear]):
+            with parallel.threads(self.model.n_jobs), progress.listen(None):
+                found += [Finding(each.kind, f"In {name}: {each.message}") for each in self.fitted(name).check()]
+        return found
+
+    @cached_property
+    def importance(self) -> PermutationImportance | None:
+        """The recommended model's permutation importances on held-out rows; None for very many columns."""
+        problem, model, seed = self.problem, self.model.model, self.model.random_state
+        if problem.x.shape[1] > MAX_SHUFFLED_COLUMNS:
+            return None
+        with parallel.threads(self.model.n_jobs), silence(), progress.listen(None):
+            if len(problem.x) < FEW_ROWS:
+                rows = problem.sample.rows
+                folds = Folds(min(3, max(len(self.splits), 2)), group=rows.group, time=rows.time)
+                return permutation_importance(model, problem.x, problem.y, cv=folds, random_state=seed)
+            train, test = self.splits[len(self.splits) - 1]
+            test = np.random.default_rng(seed).permutation(test)[:FEW_ROWS]
+            fitted = model.fitted_to(problem.sample_for(model).take(train).compact())
+            return permutation_importance(
+                fitted, problem.x.iloc[test], problem.y.iloc[test], n_repeats=2, random_state=seed
+            )
+
+    def fitted(self, name: str) -> Supervised:
+        """Return a candidate of the leaderboard, fitted to all the rows. It reads `model.predictors(table)`."""
+        if name == self.recommended:
+            return self.model.model_
+        if name not in self._fits:
+            model = self.outcomes[name].candidate.model
+            with parallel.threads(self.model.n_jobs), silence(), progress.listen(None):
+                self._fits[name] = model.fitted_to(self.problem.sample_for(model))
+        return self._fits[name]
+
+    @property
+    def baseline_error(self) -> float:
+        return float(self.leaderboard.loc[BASELINE, "error"])
+
+    @property
+    def loss(self) -> str:
+        return "Brier score" if self.problem.classifies else "mean squared error"
+
+    @property
+    def can_save_model(self) -> bool:
+        """Whether the model holds none of another library's estimators, which only a pickle could store."""
+        inner = self.model.model
+        return not any(isinstance(part, Foreign) for part in (inner.models if isinstance(inner, Average) else [inner]))
+
+    def summary(self) -> Summary:
+        """Return the findings, the leaderboard and the recommendation, as text or for a notebook."""
+        leaks = [finding for finding in self.findings if finding.kind == "leakage"]
+        others = [finding for finding in self.findings if finding.kind != "leakage"]
+        low, high = self.error_interval
+        error = f"{self.loss} {number(self.error)} (95% interval {number(low)} to {number(high)})"
+        facts = {"Recommended": self.recommended, "Expected error": error, "Baseline": self.baseline_error}
+        if not self.problem.classifies:
+            facts["Typical miss"] = f"{number(self.error**0.5)} (baseline {number(self.baseline_error**0.5)}), as RMSE"
+        blocks: list[Block] = [*leaks, self.scope(), self.leaderboard, facts]
+        if self.left_out:
+            blocks += [Heading("Left out"), self.left_out]
+        if others:
+            blocks += [Heading("Findings"), *others]
+        return Summary(f"Study of {self.problem.question.target}", blocks)
+
+    def code(self) -> str:
+        """Return the Python that fits the recommended model again."""
+        model = self.model.clone(n_jobs=None)
+        text = repr(model)
+        names = sorted({name for name in re.findall(r"\b(\w+)\(", re.sub(_STRING, "", text)) if name in STORABLE})
+        return (
+            f"from fhat import {', '.join([*names, 'read_table'])}\n\ntable = {self.reading}\nmodel = {text}.fit(table)"
+        )
+
+    def scope(self) -> str:
+        """Say in a sentence what was compared, and on what."""
+        problem, question = self.problem, self.problem.question
+        lost = len(problem.table) - len(problem.x)
+        rows = f"{len(problem.x):,} rows" + (f" ({lost:,} more have no target)" if lost else "")
+        folds = f"{len(self.splits)} folds" if len(self.splits) > 1 else "one hold-out set"
+        folds += f" in order of {question.time}" if question.time else ""
+        folds += f" that keep each {question.group} together" if question.group else ""
+        columns = len(problem.schema.columns)
+        return f"{problem.task.capitalize()} on {rows} and {columns:,} predictor{'s' * (columns > 1)}, with {folds}."
+
+    def report(self, path: PathLike) -> None:
+        """Write the report: one HTML file that works offline."""
+        from fhat.studies.report import page
+
+        with parallel.threads(self.model.n_jobs):
+            page(self).save(path)
+
+    def save(self, folder: PathLike) -> list[Path]:
+        """Write report.html, model.fhat and study.json to `folder`, in place of an earlier study's."""
+        files: dict[str, Any] = {"report.html": self.report} | (
+            {"model.fhat": self.model.save} if self.can_save_model else {}
+        )
+        facts = self.to_dict() | {"files": [*files, "study.json"]}
+        with progress.stage("Writing the report"), progress.listen(None):
+            return output.publish(files | {"study.json": lambda path: output.write_json(facts, path)}, folder)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what study.json holds."""
+        problem, question = self.problem, self.problem.question
+        return {
+            "format_version": JSON_VERSION,
+            "target": question.target,
+            "task": problem.task,
+            "classes": problem.sample.classes,
+            "rows": len(problem.x),
+            "rows_without_target": len(problem.table) - len(problem.x),
+            "kinds": problem.schema.kinds,
+            "columns_left_out": dict.fromkeys(question.drop, "it was dropped") | problem.schema.left_out,
+            "group": question.group,
+            "time": question.time,
+            "folds": len(self.splits),
+            "rule": self.rule,
+            "loss": "brier" if problem.classifies else "mse",
+            "recommended": self.recommended,
+            "model": repr(self.model.model),
+            "error": self.error,
+            "error_interval": self.error_interval,
+            "baseline_error": self.baseline_error,
+            "leaderboard": self.leaderboard.reset_index().to_dict("records"),
+            "left_out": self.left_out,
+            "findings": [vars(finding) for finding in self.findings],
+            "seed": self.model.random_state,
+            "data_sha256": problem.digest,
+            "versions": self.versions,
+        }
+
+    @property
+    def versions(self) -> dict[str, str]:
+        libraries = {name: version(name) for name in ("numpy", "scipy", "pandas", "numba")}
+        return {"fhat": __version__, "python": platform.python_version(), **libraries}
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,111 @@
+"""`study`: every family tuned and compared on the same folds, and one model to keep."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fhat.core import parallel, progress
+from fhat.core.arrays import Ints, TableLike
+from fhat.core.errors import OptionError, warn
+from fhat.core.estimator import check_choice, check_number
+from fhat.core.files import PathLike
+from fhat.resample import losses
+from fhat.resample.folds import CV, Folds, Seed, Splits
+from fhat.resample.tuning import Rule
+from fhat.studies import choice, findings
+from fhat.studies.candidates import candidates
+from fhat.studies.comparison import compare
+from fhat.studies.problem import Problem, Question, StudyTask, as_frame
+from fhat.studies.recommended import Recommended
+from fhat.studies.result import Study
+from fhat.studies.structure import structure
+
+COMPARISON_SHARE = 0.75  # Of a time budget; the rest is for the last fits and the report.
+TIME_BLOCKS = 40
+
+
+def study(
+    table: TableLike,
+    target: str | None = None,
+    *,
+    task: StudyTask | None = None,
+    kinds: Mapping[str, Any] | None = None,
+    drop: Sequence[str] = (),
+    group: str | None = None,
+    time: str | None = None,
+    rule: Rule = "1se",
+    models: Any = None,
+    cv: CV = None,
+    budget: float | None = None,
+    work: PathLike | None = None,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+) -> Any:
+    """Compare models of `target` by nested cross-validation, and return a `Study`. With no target, find structure.
+
+    `rule="1se"` recommends the simplest candidate within one standard error of the best, and `"min"` the best, which
+    may be an average. `group` and `time` name columns that the folds must respect. `models` replaces the candidates:
+    a list or mapping of fhat's or scikit-learn's models, names of candidates, or `"all"`. `budget` is in seconds.
+    Finished folds are kept in the folder `work`, and a later run with the same data and options takes them up.
+    """
+    frame = as_frame(table)
+    if target is None:
+        given = {"task": task, "group": group, "time": time, "models": models, "cv": cv, "budget": budget}
+        for name in (name for name, value in given.items() if value is not None):
+            raise OptionError(f"{name} applies only to a study with a target: name one.")
+        return structure(frame, kinds=kinds, drop=drop, random_state=random_state, n_jobs=n_jobs)
+    check_choice("rule", rule, ("1se", "min"))
+    if budget is not None:
+        check_number("budget", budget, 0, strict=True)
+    if isinstance(cv, Folds):
+        group, time = cv.group if group is None else group, cv.time if time is None else time
+    question = Question.of(frame.columns, target, task, kinds, drop, group, time)
+
+    with parallel.threads(n_jobs):
+        problem = Problem.of(frame, question)
+        splits = problem.splits(cv, random_state)
+        entrants = candidates(problem, models, random_state)
+        found = findings.about_the_table(problem)
+        for finding in (finding for finding in found if finding.kind == "leakage"):
+            warn(finding.message)
+        seconds = budget and COMPARISON_SHARE * budget
+        comparison = compare(problem, entrants, splits, seconds, None if work is None else Path(work))
+
+        y, loss = problem.sample.y[splits.held_out], losses.brier if problem.classifies else losses.squared_error
+        outcomes = comparison.outcomes
+        row_losses = np.array([loss(y, outcome.scores) for outcome in outcomes])
+        if rule == "min" and (average := choice.average_of_leaders(outcomes, row_losses, y, loss, splits)):
+            outcomes, row_losses = [*outcomes, average], np.vstack([row_losses, loss(y, average.scores)])
+        board = choice.leaderboard(outcomes, row_losses, splits)
+        chosen = outcomes[choice.recommend(board["gap"].to_numpy(), board["gap_se"].to_numpy(), rule)]
+        error, interval = choice.corrected_error(row_losses, _units(problem, splits), rule, random_state)
+        if len(outcomes) > 1:
+            found += findings.about_the_scores(problem, board.iloc[0], chosen.scores, splits)
+
+        with progress.stage("Fitting the recommended model"), progress.listen(None):
+            asked: dict[str, Any] = vars(question) | {"kinds": question.kinds or None}
+            model = Recommended(chosen.candidate.model, **asked, cv=cv, random_state=random_state, n_jobs=n_jobs)
+            model.finish(problem, splits, chosen.scores)
+    return Study(
+        leaderboard=board.sort_values("error", kind="stable"),
+        recommended=chosen.candidate.name,
+        model=model,
+        error=error,
+        error_interval=interval,
+        left_out=comparison.left_out,
+        rule=rule,
+        problem=problem,
+        splits=splits,
+        outcomes={outcome.candidate.name: outcome for outcome in outcomes},
+        own_findings=found,
+    )
+
+
+def _units(problem: Problem, splits: Splits) -> Ints:
+    """Number the held-out rows by what is independent: stretches of time, groups, or single rows."""
+    rows = problem.sample.rows
+    if rows.time is not None:
+        return rows.time[splits.held_out] * TIME_BLOCKS // (int(rows.time.max()) + 1)
+    return (rows.id if rows.group is None else rows.group)[splits.held_out]

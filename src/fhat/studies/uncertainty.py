@@ -1,0 +1,108 @@
+"""How far to trust one prediction: conformal intervals, and the range that training covered."""
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import progress
+from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.records import record
+from fhat.design.factor import level_label
+from fhat.models.supervised import Supervised
+from fhat.models.trees import ForestRegressor
+from fhat.resample.conformal import residual_range
+from fhat.resample.folds import Seed, split
+from fhat.resample.validation import average_by_row, held_out_scores
+from fhat.studies.problem import Problem
+
+MAX_CALIBRATION_ROWS = 10_000
+MAX_NOISE_COLUMNS = 50
+
+
+def calibration_rows(n: int, seed: Seed) -> Ints:
+    """Return which of `n` held-out rows to calibrate on: more than these would not move a quantile."""
+    return np.sort(np.random.default_rng(seed).permutation(n)[:MAX_CALIBRATION_ROWS])
+
+
+@record
+class Intervals:
+    """Locally weighted conformal intervals (Lei et al. 2018, section 5.2).
+
+    A small forest learns the size of the held-out residuals from the predictors and the fit, so that intervals widen
+    where the noise is larger. Each residual is then divided by a size that was predicted without it.
+    """
+
+    noise: Supervised
+    columns: tuple[str, ...]
+    least_noise: float
+    residuals: Floats
+    log_floor: float | None
+    """For a positive target, residuals are ratios to the fit, or to this least value if the fit is below it."""
+    non_negative: bool
+
+    @classmethod
+    def learn(cls, problem: Problem, rows: Ints, fit: Floats, seed: Seed) -> "Intervals":
+        """Learn from the held-out predictions `fit` of `rows`."""
+        y, group = problem.sample.y, problem.sample.rows.group
+        floor = float(y.min()) if y.min() > 0 else None
+        residuals = y[rows] - fit if floor is None else np.log(y[rows] / np.maximum(fit, floor))
+        # Among very many columns the forest would find only noise, so it gets the fit alone.
+        columns = tuple(problem.x.columns) if problem.x.shape[1] <= MAX_NOISE_COLUMNS else ()
+        forest = ForestRegressor(
+            n_trees=60,
+            min_leaf=max(15, len(rows) // 60),
+            max_features=(len(columns) + 2) // 2,
+            unseen="average",
+            random_state=seed,
+        )
+        sample = forest.gather(_features(problem.x.iloc[rows], columns, fit), np.abs(residuals))
+        units = np.arange(len(rows)) if group is None or len(np.unique(group[rows])) < 2 else group[rows]
+        folds = split(np.random.default_rng(seed).permutation(units.max() + 1).argsort()[units] % 5, sample, seed)
+        least = max(0.1 * float(np.abs(residuals).mean()), np.finfo(float).tiny)
+        with progress.listen(None):
+            sizes = average_by_row(held_out_scores(forest, sample, folds), folds)[1]
+            noise = forest.fitted_to(sample)
+        return cls(noise, columns, least, np.sort(residuals / np.maximum(sizes, least)), floor, bool(y.min() >= 0))
+
+    def around(self, x: pd.DataFrame, fit: Floats, level: float) -> tuple[Floats, Floats]:
+        """Return the lower and upper ends. They hold `fit`, and respect a target that is never negative."""
+        size = np.maximum(self.noise.predict(_features(x, self.columns, fit)), self.least_noise)
+        low, high = (end * size for end in residual_range(self.residuals, level))
+        if self.log_floor is None:
+            low, high = fit + low, fit + high
+        else:
+            low, high = (np.maximum(fit, self.log_floor) * np.exp(end) for end in (low, high))
+        return np.minimum(np.maximum(low, 0) if self.non_negative else low, fit), np.maximum(high, fit)
+
+
+def _features(x: pd.DataFrame, columns: tuple[str, ...], fit: Floats) -> pd.DataFrame:
+    features = x[list(columns)].set_axis([f"x{j}" for j in range(len(columns))], axis=1)
+    return features.assign(fit=np.where(np.isfinite(fit), fit, np.nan))
+
+
+@record
+class Coverage:
+    """What training had: each number's range, each factor's levels, and which columns had gaps."""
+
+    ranges: dict[str, tuple[float, float]]
+    levels: dict[str, tuple[str, ...]]
+    gappy: tuple[str, ...]
+
+    @classmethod
+    def learn(cls, x: pd.DataFrame) -> "Coverage":
+        numbers = x.select_dtypes("number")
+        ranges = {name: (float(column.min()), float(column.max())) for name, column in numbers.items()}
+        levels = {name: tuple(map(level_label, x[name].dropna().unique())) for name in x if name not in ranges}
+        return cls(ranges, levels, tuple(x.columns[x.isna().any()]))
+
+    def outside(self, x: pd.DataFrame) -> dict[str, Array]:
+        """Return, for each column that has any, the rows whose value is unlike training's."""
+        found = {}
+        for name, column in x.items():
+            if name in self.ranges:
+                known = column.between(*self.ranges[name]).to_numpy(bool, na_value=False)
+            else:
+                codes, levels = pd.factorize(column)
+                known = np.array([*(level_label(level) in self.levels[name] for level in levels), False])[codes]
+            if (novel := np.where(column.isna(), name not in self.gappy, ~known)).any():
+                found[name] = novel
+        return found

@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import fhat as fh
+from fhat.studies.findings import about_the_table
+from fhat.studies.problem import Problem, Question
+
+
+def problem_of(table, target, **options):
+    return Problem.of(table, Question.of(table.columns, target, **options))
+
+
+def messages(table, target, kind, **options):
+    return " ".join(f.message for f in about_the_table(problem_of(table, target, **options)) if f.kind == kind)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "leak"),
+    [
+        ("Wage", "wage", "'logwage'"),
+        ("Smarket", "Direction", "'Today'"),
+        ("Bikeshare", "bikers", "'casual' and 'registered'"),
+    ],
+)
+def test_a_column_that_gives_the_target_away_is_named(name, target, leak):
+    assert messages(fh.datasets.load(name), target, "leakage").startswith(leak)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("Hitters", "Salary"), ("College", "Apps"), ("College", "Private"), ("Default", "default"), ("Boston", "medv")],
+)
+def test_honest_tables_raise_no_alarm(name, target):
+    table = fh.datasets.load(name).sort_values(target)
+    assert {finding.kind for finding in about_the_table(problem_of(table, target))} <= {"rare_class"}
+
+
+def test_a_leak_is_found_in_a_pattern_of_gaps_and_said_before_the_scores(d):
+    with pytest.warns(fh.FhatWarning, match="'refund' gives 'sold' away"):
+        study = fh.study(d.assign(refund=d.z.where(d.sold == "Yes")), "sold", models=[])
+    assert repr(study).index("refund") < repr(study).index("Baseline")
+
+
+def test_copies_stay_in_one_fold_also_across_groups(d):
+    table = pd.concat([d, d[:30]], ignore_index=True).assign(site=np.arange(270) // 3)
+    assert "30 rows" in messages(table.drop(columns="site"), "y", "duplicates")
+    for options in ({"drop": ["site"]}, {"group": "site"}):
+        for train, test in problem_of(table, "y", **options).splits(None, 0):
+            assert not set(table.x[train]) & set(table.x[test])
+
+
+def test_rows_that_coincide_by_chance_are_not_copies():
+    table = pd.DataFrame(np.random.default_rng(0).integers(3, size=(500, 5)), columns=list("abcdy"))
+    assert problem_of(table, "y").copies is None
+
+
+def test_time_order_is_seen_in_a_column_and_in_the_errors(d):
+    assert "--time Year" in messages(fh.datasets.load("Smarket"), "Direction", "time_order")
+    drifting = d.assign(y=d.y + 2 * np.sin(np.arange(240) / 15))
+    assert "time_order" in [finding.kind for finding in fh.study(drifting, "y", models=["OLS"]).own_findings]
+    assert not fh.study(d.sort_values("y"), "y", models=["OLS"]).own_findings
+
+
+def test_a_rare_class_is_named(d):
+    d.loc[:2, "g"] = "seldom"
+    assert "'seldom' (3 rows)" in messages(d, "g", "rare_class")
