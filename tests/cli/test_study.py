@@ -25,7 +25,7 @@ def run(line):
 
 
 def table_in(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(text), engine="pyarrow")
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_noise_is_found_to_be_noise():
 
 
 def test_the_reports_last_lines_refit_the_very_model(d):
-    d["y"] = np.exp(d.y / 3) + (d.x * d.z > 0)
+    d["y"] = np.exp(d.y / 6) + (d.x * d.z > 0)
     study = fh.study(
         d.assign(site=np.arange(240) // 8),
         "Y",
@@ -133,7 +133,7 @@ def test_with_a_time_only_later_rows_are_held_out(d):
     [([0, 1], "classification"), ([0.5, 1.5], "classification"), ([0, 3, 7], "count"), ([-1, 0, 4], "regression")],
 )
 def test_the_task_follows_from_the_target(y, task, d):
-    assert fh.study(d.assign(y=np.resize(y, 240)), "y", models=[]).problem.task == task
+    assert fh.study(d.assign(y=np.resize(y, 240).repeat(2)[:240]), "y", models=[]).problem.task == task
 
 
 def test_a_failed_save_leaves_the_earlier_study_whole(d, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from copy import copy
 from dataclasses import MISSING, Field, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform, get_args, get_origin
 
@@ -20,9 +21,19 @@ class Estimator:
     """
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    _own_fields: ClassVar[dict[str, Field[Any]]]
 
     def __init_subclass__(cls) -> None:
+        # A dataclass lets a first base's inherited field hide a second base's override. Follow the MRO instead.
+        declared = cls.__annotations__
+        own = set(declared)
+        for base in cls.__mro__[1:]:
+            for name, option in vars(base).get("_own_fields", {}).items():
+                if name not in declared and option.init:
+                    declared[name] = option.type
+                    setattr(cls, name, copy(option))
         dataclass(kw_only=True, eq=False, repr=False)(cls)
+        cls._own_fields = {option.name: option for option in fields(cls) if option.name in own}
         register(cls)
 
     @classmethod

@@ -5,7 +5,7 @@ import numpy as np
 from fhat.assessment.calibration import calibration
 from fhat.assessment.confusion import confusion
 from fhat.assessment.dependence import partial_dependence
-from fhat.assessment.roc import roc
+from fhat.assessment.roc import RocCurves, roc
 from fhat.core.errors import count, listing
 from fhat.display.comparison import held_out_figure, leaderboard_figure
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
@@ -134,14 +134,13 @@ def _class_errors(study: Study) -> list[Content]:
     ]
     if len(classes) > MAX_DRAWN_CLASSES or len(set(truth)) < len(classes):
         return [*content, table.rates]
-    scores = chances[:, 1] if len(classes) == 2 else chances
+    modelled = classes[1:] if len(classes) == 2 else classes
+    curves = RocCurves({str(label): roc(truth, chances, positive=label) for label in modelled})
     return [
         *content,
         Picture(table.plot(), "What was predicted for the held-out rows of each class."),
-        Picture(
-            roc(truth, scores).plot(), "Lowering the threshold finds more of a class, and raises more false alarms."
-        ),
-        Picture(calibration(truth, scores).plot(), "On the diagonal, a probability comes true as often as it says."),
+        Picture(curves.plot(), "Lowering the threshold finds more of a class, and raises more false alarms."),
+        Picture(calibration(truth, chances).plot(), "On the diagonal, a probability comes true as often as it says."),
     ]
 
 

@@ -1,0 +1,27 @@
+import pytest
+
+import fhat as fh
+from fhat.core.estimator import Estimator
+
+
+def test_an_override_in_a_second_base_is_not_hidden_by_the_first():
+    class Root(Estimator):
+        size: int = 1
+
+    class Plain(Root):
+        other: int = 0
+
+    class Larger(Root):
+        size: int = 2
+
+    class Both(Plain, Larger):
+        pass
+
+    assert Both().get_params() == {"size": 2, "other": 0}
+
+
+def test_a_misspelt_option_or_choice_is_named(d):
+    with pytest.raises(fh.OptionError, match="Did you mean 'lam'"):
+        fh.Lasso().set_params(lamb=1)
+    with pytest.raises(fh.OptionError, match="'min' or '1se', not 'best'"):
+        fh.Lasso("y ~ x", rule="best").fit(d)
