@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo test lint bench lock
 
 setup: $(READY)
 
@@ -23,6 +23,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY)  # needs micromamba, for R
+	benchmarks/install-peers
+	$(BIN)/python benchmarks/race.py
 
 lock:  # needs uv
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \

@@ -55,7 +55,7 @@ def test_noise_is_found_to_be_noise():
 
 
 def test_the_reports_last_lines_refit_the_very_model(d):
-    d["y"] = np.exp(d.y / 6) + (d.x * d.z > 0)
+    d["y"] = np.exp(d.y / 4) + 3 * (d.x * d.z > 0) * np.exp(d.x / 2)
     study = fh.study(
         d.assign(site=np.arange(240) // 8),
         "Y",

@@ -19,6 +19,17 @@ from fhat.studies.result import Study
 
 MAX_EFFECTS = 6
 MAX_DRAWN_CLASSES = 12
+FAMILIES = {
+    "linear": " It adds up a fixed effect for each column that it uses.",
+    "generative": " It describes each class, and asks which one a row fits best.",
+    "tree": " It is a short list of yes-or-no questions.",
+    "additive": " It adds up a smooth curve for each column.",
+    "neighbours": " It predicts from the most similar rows.",
+    "kernel": " It draws a smooth, curved boundary between the classes.",
+    "forest": " It averages many trees, each grown on a resample of the rows.",
+    "boosting": " It adds up many small trees, each mending the errors of those before it.",
+    "average": " It is the mean of the best models of several families.",
+}
 CAPTIONS = {
     "coefficients": "The effect of one standard deviation of each column, with the others held fixed.",
     "terms": "Each term's share of the prediction, with its 95% band.",
@@ -63,6 +74,7 @@ def _recommendation(study: Study) -> list[Content]:
             f"{name} is the simplest of the {len(board)} candidates that cannot be told from the best, {best}: its "
             f"{study.loss} is {number(row['gap'], 3)} higher, with a standard error of {number(row['gap_se'], 3)}."
         )
+    reason += FAMILIES.get(study.outcomes[name].candidate.family, "")
     numbers = {"Recommended model": name} | _headline_error(study)
     numbers["Variation explained"] = f"{max(1 - study.error / study.baseline_error, 0):.0%}"
     use: list[Content] = [
@@ -145,8 +157,15 @@ def _class_errors(study: Study) -> list[Content]:
 
 
 def _doubts(study: Study) -> list[Content]:
+    aside = study.linear_findings
+    content: list[Content] = [finding for finding in study.findings if finding not in aside]
     closing = "Every estimate here assumes that new rows will be like these ones."
-    return [*study.findings, closing] if study.findings else [f"None of the checks found a problem. {closing}"]
+    content.append(closing if content else f"The checks found no reason to doubt the recommendation. {closing}")
+    return (
+        [*content, Details(f"A plain linear model has {count(len(aside), 'finding')} of its own", [*aside])]
+        if aside
+        else content
+    )
 
 
 def _predictors(study: Study) -> list[Content]:
@@ -169,8 +188,12 @@ def _predictors(study: Study) -> list[Content]:
         content.append(
             Picture(effects.plot(), "The mean prediction as one column varies, with the others as they are.")
         )
-    if "GAM" in study.outcomes and "terms" in (additive := study.fitted("GAM")).plot_kinds:
-        content += [Heading("As an additive model sees it"), Picture(additive.plot("terms"), CAPTIONS["terms"])]
+    name = next((name for name in study.leaderboard.index if study.outcomes[name].candidate.family == "additive"), None)
+    if name and "terms" in (additive := study.fitted(name)).plot_kinds:
+        content += [
+            Heading(f"As the additive model {name} sees it"),
+            Picture(additive.plot("terms"), CAPTIONS["terms"]),
+        ]
     return content
 
 

@@ -61,12 +61,17 @@ class Study:
     @cached_property
     def findings(self) -> list[Finding]:
         """What to distrust: in the table, in the scores, and in the recommended and the linear model's own checks."""
-        found = list(self.own_findings)
-        linear = [name for name in ("OLS", "Logistic") if name in self.outcomes]
-        for name in dict.fromkeys([self.recommended, *linear]):
-            with parallel.threads(self.model.n_jobs), progress.listen(None):
-                found += [Finding(each.kind, f"In {name}: {each.message}") for each in self.fitted(name).check()]
-        return found
+        return [*self.own_findings, *self._checks(self.recommended), *self.linear_findings]
+
+    @cached_property
+    def linear_findings(self) -> list[Finding]:
+        """What the linear model's checks say of the table, where that model is not the recommended one."""
+        name = "Logistic" if self.problem.classifies else "OLS"
+        return self._checks(name) if name in self.outcomes and name != self.recommended else []
+
+    def _checks(self, name: str) -> list[Finding]:
+        with parallel.threads(self.model.n_jobs), progress.listen(None):
+            return [Finding(each.kind, f"In {name}: {each.message}") for each in self.fitted(name).check()]
 
     @cached_property
     def importance(self) -> PermutationImportance | None:
@@ -113,7 +118,7 @@ class Study:
     def summary(self) -> Summary:
         """Return the findings, the leaderboard and the recommendation, as text or for a notebook."""
         leaks = [finding for finding in self.findings if finding.kind == "leakage"]
-        others = [finding for finding in self.findings if finding.kind != "leakage"]
+        others = [finding for finding in self.findings if finding not in (*leaks, *self.linear_findings)]
         low, high = self.error_interval
         error = f"{self.loss} {number(self.error)} (95% interval {number(low)} to {number(high)})"
         facts = {"Recommended": self.recommended, "Expected error": error, "Baseline": self.baseline_error}

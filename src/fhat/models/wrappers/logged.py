@@ -51,11 +51,13 @@ class Logged(Supervised):
         return sample
 
     def fitted_to(self, sample: Sample) -> Self:
-        formula = replace(sample.formula, response=Call("log", (sample.formula.response,)))
+        response = sample.formula.response
+        formula = replace(sample.formula, response=Call("log", (response,)))
         logged = replace(sample, formula=formula, y=np.log(sample.y))
         model = self.clone()
         model.model_ = self._inner().fitted_to(logged)
-        design = Design.replay(sample, model.model_.blueprint_)
+        blueprint = model.model_.blueprint_
+        design = Design.replay(sample, replace(blueprint, formula=replace(blueprint.formula, response=response)))
         model._adopt(design)
         residuals = logged.y - model.model_._predict(design)
         model.smearing_ = float(np.average(np.exp(residuals), weights=design.weights))
@@ -69,7 +71,9 @@ class Logged(Supervised):
         return self.model_.check()
 
     def _describe(self) -> list[Block]:
-        scale = f"{self.model_.title}, fitted to {self._response}. A prediction is {self.smearing_:.4g} × exp(fit)."
+        scale = (
+            f"{self.model_.title}, fitted to {self.model_._response}. A prediction is {self.smearing_:.4g} × exp(fit)."
+        )
         return [scale, *self.model_._describe()]
 
     def _plots(self) -> Plots:

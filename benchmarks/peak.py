@@ -1,0 +1,9 @@
+"""Run a command, and then print its peak memory in MB. A small parent is needed, as a child inherits its parent's peak."""
+
+import resource
+import subprocess
+import sys
+
+status = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+sys.exit(status)
