@@ -103,6 +103,8 @@ class Supervised(Model):
 
     def decide(self, scores: Floats, classes: Array) -> Ints:
         """Return the position in `classes` that each row's scores choose."""
+        if scores.shape[-1] == 2:  # Far quicker than a search along so short an axis.
+            return (scores[..., 1] > scores[..., 0]).astype(np.int64)
         choice: Ints = scores.argmax(axis=-1)
         return choice
 

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, Ints, blocks
+from fhat.core.kernel import frozen, kernel
 from fhat.core.records import record
 from fhat.numerics.moments import Moments, merge
 
@@ -35,6 +36,10 @@ class NormalClasses:
     whiteners: Floats
     """Triangular matrices W with Σ⁻¹ = WWᵀ: one that the classes share, or one for each."""
 
+    def __post_init__(self) -> None:
+        if self.means.shape != (*self.priors.shape, len(self.kept)) or self.priors.ndim != 1:
+            raise ValueError("its means do not match its classes and columns")
+
     @property
     def is_pooled(self) -> bool:
         return len(self.whiteners) == 1
@@ -56,11 +61,16 @@ class NormalClasses:
         """−½ log|Σ| for each covariance."""
         return np.asarray(np.log(self.whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1))
 
-    def discriminants(self, x: Floats) -> Floats:
-        """Return log(prior × density), up to a term that the classes share, as class × row."""
+    def discriminants(self, x: Floats, rows: Ints) -> Floats:
+        """Return log(prior × density) for `rows` of `x`, up to a term that the classes share, as class × row."""
         if self.is_pooled:
             coef, constants = self.linear
-            return np.asarray(coef @ (x - self.centre).T + constants[:, None])
+            if coef.shape[1] != x.shape[1]:
+                raise ValueError(f"The rows have {x.shape[1]} columns, and the means {coef.shape[1]}.")
+            scores = np.empty((len(coef), len(rows)))
+            _project(frozen(x), frozen(rows, np.int64), frozen(self.centre), coef, scores)
+            return scores + constants[:, None]
+        x = x[rows]
         distances = np.array([_squared_norms(self.whiten(x, k)) for k in range(len(self.means))])
         return np.asarray((np.log(self.priors) + self.log_scales)[:, None] - distances / 2)
 
@@ -71,10 +81,11 @@ class NormalClasses:
 
     def posteriors(self, x: Floats, rows: Ints | None = None) -> Floats:
         """Return each class's probability, for `rows` of `x` (default all)."""
-        out = np.empty((len(x) if rows is None else len(rows), len(self.means)))
+        chosen = np.arange(len(x)) if rows is None else rows
+        out = np.empty((len(chosen), len(self.means)))
 
         def fill(block: slice) -> None:
-            out[block] = normalise(self.discriminants(x[block] if rows is None else x.take(rows[block], axis=0)))
+            out[block] = normalise(self.discriminants(x, chosen[block]))
 
         parallel.each(fill, blocks(len(out), 4 * BLOCK_ROWS))
         return out
@@ -166,6 +177,18 @@ def leave_one_out(fit: NormalClasses, x: Floats, y: Ints, *, fixed_priors: bool)
             return normalise(scores + np.log(fit.priors[:, None] if fixed_priors else fit.counts[:, None] - own))
 
     return np.concatenate(parallel.each(posteriors, blocks(len(x), BLOCK_ROWS)))
+
+
+@kernel(reorder=True)
+def _project(x: Floats, rows: Ints, centre: Floats, coef: Floats, out: Floats) -> None:
+    """Fill `out` with coef @ (x[rows] − centre)ᵀ, without a copy of the rows."""
+    for position in range(len(rows)):
+        row = x[rows[position]]
+        for k in range(len(coef)):
+            slopes, total = coef[k], 0.0
+            for j in range(len(row)):
+                total += slopes[j] * (row[j] - centre[j])
+            out[k, position] = total
 
 
 def _squared_norms(rows: Floats) -> Floats:

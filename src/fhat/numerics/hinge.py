@@ -60,8 +60,6 @@ def _newton_direction(x: Floats, y: Floats, curvature: Floats, w: Floats, slope:
 
 def _line_search(w: Floats, direction: Floats, shortfall: Floats, gain: Floats, cost: Floats) -> float:
     """Return the best step, for shortfalls and their gains in units of the band's width."""
-    from scipy.optimize import brentq
-
     pull, base, rate = cost * gain, float(w @ direction), float(direction @ direction)
 
     def derivative(step: float) -> float:
@@ -75,7 +73,18 @@ def _line_search(w: Floats, direction: Floats, shortfall: Floats, gain: Floats, 
     steady = start == np.clip(shortfall - reach * gain, 0, 1)
     base -= float(pull @ (start * steady))
     shortfall, gain, pull = shortfall[~steady], gain[~steady], pull[~steady]
-    return float(brentq(derivative, 0, reach, xtol=1e-14, disp=False)) if derivative(0) < 0 < derivative(reach) else 0.0
+    if derivative(0) >= 0:
+        return 0.0
+    # The derivative is piecewise linear, so Newton's method ends exactly; bisection keeps it in the bracket.
+    low, high, step = 0.0, reach, 1.0
+    for _ in range(MAX_STEPS):
+        slope, in_band = derivative(step), np.abs(shortfall - step * gain - 0.5) < 0.5
+        low, high = (step, high) if slope < 0 else (low, step)
+        guess = step - slope / (rate + float((pull * gain) @ in_band) or 1e-300)
+        if abs(guess - step) <= 1e-9 * step:
+            break
+        step = guess if low < guess < high else (low + high) / 2
+    return step
 
 
 def _balanced(y: Floats, alpha: Floats, cost: Floats) -> Floats:

@@ -27,7 +27,7 @@ class Features:
 
     @classmethod
     def of(cls, function: KernelFunction, x: Floats, landmarks: Floats, shares: Floats) -> "Features":
-        gram = function.matrix(landmarks, landmarks)
+        gram = function.matrix(landmarks)
         root, order, rank, _ = lapack.dpstrf(gram, tol=RANK_TOLERANCE * gram.diagonal().max())
         landmarks = landmarks[order[:rank] - 1]
         basis = lapack.dtrtri(np.triu(root[:rank, :rank]))[0] if rank else np.empty((0, 0))

@@ -1,20 +1,21 @@
 """Kernels in the statistical sense: inner products of rows in a larger space of features."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from fhat.core import parallel
 from fhat.core.arrays import Floats, blocks
-from fhat.core.kernel import frozen, kernel
+from fhat.core.kernel import kernel
 from fhat.core.records import record
 
 KernelName: TypeAlias = Literal["rbf", "linear", "poly"]
 
-TILE_ROWS, TILE_POINTS = 128, 256  # A tile of the kernel matrix is made and used while it is in the cache.
+TILE_ROWS, TILE_POINTS = 128, 384  # A tile of the kernel matrix is made and used while it is in the cache.
 TASK_ROWS = 8 * TILE_ROWS
-_TAYLOR = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
+_TAYLOR = tuple(math.log(2) ** k / math.factorial(k) for k in range(12))
 
 
 @record
@@ -26,45 +27,53 @@ class KernelFunction:
     degree: int
     coef0: float
 
-    def factors(self, rows: Floats, points: Floats) -> tuple[Floats, Floats]:
-        """Return two matrices whose product is the squared distances or the inner products, which any γ can share."""
+    def factors(self, points: Floats) -> tuple[Callable[[Floats], Floats], Floats]:
+        """Return `left` and `right`: left(rows) @ right is what any γ can share, squared distances or inner products."""
         if self.name != "rbf":
-            return rows, np.ascontiguousarray(points.T)
+            return np.asarray, points.T
         centre = points.mean(axis=0) if len(points) else 0.0  # Far from the origin, the product would lose its digits.
-        left, right = np.ones((len(rows), rows.shape[1] + 2)), np.ones((rows.shape[1] + 2, len(points)))
-        near, far = np.subtract(rows, centre, out=left[:, :-2]), points - centre
-        left[:, -2], right[:-2], right[-1] = np.einsum("ij,ij->i", near, near), -2 * far.T, np.square(far).sum(axis=1)
-        return left, right
+
+        def left(rows: Floats) -> Floats:
+            wide = np.ones((len(rows), rows.shape[1] + 2))
+            near = np.subtract(rows, centre, out=wide[:, :-2])
+            wide[:, -2] = np.einsum("ij,ij->i", near, near)
+            return wide
+
+        wide = left(points)
+        return left, np.vstack([-2 * wide[:, :-2].T, wide[:, -1], wide[:, -2]])
 
     def of_products(self, products: Floats) -> Floats:
-        """Turn a fresh product of `factors` into the kernel, in place."""
+        """Turn a contiguous product of `factors` into the kernel, in place."""
         if self.name == "rbf":
             _decay(products.reshape(-1), float(self.gamma))
         elif self.name == "poly":
             _power(products.reshape(-1), float(self.gamma), float(self.coef0), int(self.degree))
         return products
 
-    def matrix(self, rows: Floats, points: Floats) -> Floats:
-        """Return the kernel of each row with each point."""
-        (left, right), out = self.factors(rows, points), np.empty((len(rows), len(points)))
-        parallel.each(lambda b: self.of_products(np.matmul(left[b], right, out=out[b])), blocks(len(rows), TILE_ROWS))
-        return out
+    def matrix(self, rows: Floats, out: Floats | None = None) -> Floats:
+        """Return the kernel of each row with each."""
+        (left, right), whole = self.factors(rows), np.empty((len(rows), len(rows))) if out is None else out
+        parts = blocks(len(rows), TILE_ROWS)
+        parallel.each(lambda part: self.of_products(np.matmul(left(rows[part]), right, out=whole[part])), parts)
+        return whole
 
     def diagonal(self, rows: Floats) -> Floats:
         return np.ones(len(rows)) if self.name == "rbf" else self.of_products(np.einsum("ij,ij->i", rows, rows))
 
     def expand(self, rows: Floats, points: Floats, coef: Floats) -> Floats:
-        """Return `matrix(rows, points) @ coef`, in bounded memory."""
+        """Return K(rows, points) @ coef, in bounded memory."""
         if self.name == "linear":
             return rows @ (points.T @ coef)
-        out = np.zeros((len(rows), *coef.shape[1:]))
+        (left, right), out = self.factors(points), np.zeros((len(rows), *coef.shape[1:]))
 
         def fill(task: slice) -> None:
-            (left, right), sums = self.factors(frozen(rows[task]), points), out[task]
+            wide, sums, room = left(rows[task]), out[task], np.empty(TILE_ROWS * TILE_POINTS)
             for some in blocks(len(points), TILE_POINTS):
                 parallel.checkpoint()
-                for block in blocks(len(left), TILE_ROWS):
-                    sums[block] += self.of_products(left[block] @ right[:, some]) @ coef[some]
+                for block in blocks(len(wide), TILE_ROWS):
+                    tile = room[: (block.stop - block.start) * (some.stop - some.start)]
+                    tile = np.matmul(wide[block], right[:, some], out=tile.reshape(block.stop - block.start, -1))
+                    sums[block] += self.of_products(tile) @ coef[some]
 
         parallel.each(fill, blocks(len(rows), TASK_ROWS))
         return out
@@ -78,8 +87,10 @@ def _decay(values: Floats, gamma: float) -> None:
         power = max(min(rate * values[i], 0.0), -500.0)
         whole = np.rint(power)
         rest, series = power - whole, 0.0
-        for coefficient in _TAYLOR:
-            series = series * rest + coefficient
+        square = rest * rest
+        for k in (8, 4, 0):  # Four terms at a time, so that the products need not wait for one another.
+            low, high = _TAYLOR[k] + _TAYLOR[k + 1] * rest, _TAYLOR[k + 2] + _TAYLOR[k + 3] * rest
+            series = low + square * (high + square * series)
         # Adding 2⁵² leaves the biased exponent in the low bits, from where a shift puts it in its place.
         values[i] = series * np.int64(np.float64(whole + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
 

@@ -1,7 +1,8 @@
 """Exact nearest neighbours, and their averages for every k at once.
 
-A matrix product in single precision gives a lower bound on each distance. Only the points that it cannot rule out
-are measured, by their differences in double precision, so the product's rounding never reaches a result.
+A matrix product in single precision bounds each distance, and only the least bound of each small group of points
+is kept. The k-th least of those limits the k-th distance. The few groups within that limit are then measured by
+their differences, in double precision, so the product's rounding never reaches a result.
 """
 
 from functools import cached_property
@@ -15,7 +16,9 @@ from fhat.core.kernel import frozen, kernel
 from fhat.core.records import record
 
 TIE = 1e-10  # Squared distances this close, in proportion, are equal: rounding must not choose between them.
-QUERIES, POINTS, RUN = 128, 1024, 32  # A tile of the product fits in the cache, and is screened a run at a time.
+QUERIES, POINTS = 256, 256  # A tile of the product is used while it is in the cache.
+LARGEST_GROUP = 16
+MAX_BOUNDS = 2**23  # How many a block of queries may hold.
 TREE_COLUMNS, TREE_POINTS = 7, 8192
 
 
@@ -36,14 +39,15 @@ class Neighbourhood:
     def of(cls, x: Floats, values: Floats) -> "Neighbourhood":
         """Merge rows that are the same, so that a table of few distinct rows is quick however long it is."""
         # Any projection puts equal rows side by side; the rows themselves are then compared.
-        order = np.argsort(np.einsum("ij,j->i", x, np.sqrt(np.arange(2, x.shape[1] + 2))))
-        ordered = x[order]
-        first = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
-        # In sorted order each point would be nearer than the last, which is the worst case of the search.
+        projection = np.einsum("ij,j->i", x, np.cos(np.arange(x.shape[1])))
+        order = np.argsort(projection)
+        first = np.append(True, np.diff(projection[order]) != 0)
+        alike = np.flatnonzero(~first)
+        first[alike] = (x[order[alike]] != x[order[alike - 1]]).any(axis=1)
         starts = np.flatnonzero(first)
-        mixed = np.random.default_rng(0).permutation(len(starts))
-        sums = np.add.reduceat(values[order], starts)
-        return cls(ordered[starts[mixed]], np.diff(starts, append=len(x))[mixed], sums[mixed])
+        if len(starts) == len(x):
+            return cls(x.copy(), np.ones(len(x), np.int64), values)
+        return cls(x[order[starts]], np.diff(starts, append=len(x)), np.add.reduceat(values[order], starts))
 
     def totals(self, queries: Floats, ks: Ints) -> tuple[Floats, Floats]:
         """Return the sums over the nearest k rows (k × query × value), for rising `ks`, and where values begin.
@@ -64,8 +68,9 @@ class Neighbourhood:
             for block in blocks(len(unfinished), 1 + 2**18 // wanted):  # A tie ran on past the points found.
                 fill(unfinished[block], 2 * wanted + 8)
 
-        self._tree if self._suits_tree else self._bounds  # Built once, before the threads ask for it.  # noqa: B018
-        parallel.each(lambda b: fill(np.arange(b.start, b.stop), int(ks[-1]) + 1), blocks(len(queries), QUERIES))
+        self._tree if self._suits_tree else self._factor  # Built once, before the threads ask for it.  # noqa: B018
+        size = QUERIES if self._suits_tree else int(np.clip(LARGEST_GROUP * MAX_BOUNDS // len(counts), 8, QUERIES))
+        parallel.each(lambda b: fill(np.arange(b.start, b.stop), int(ks[-1]) + 1), blocks(len(queries), size))
         return totals, begin
 
     def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
@@ -73,16 +78,25 @@ class Neighbourhood:
         if self._suits_tree:
             distances, found = (part.reshape(len(queries), k) for part in self._tree.query(queries, k))
             return np.square(distances), np.minimum(found, len(self.points) - 1).astype(np.int64)
-        centre, scale, tiles = self._bounds
-        with np.errstate(over="ignore", invalid="ignore"):  # What overflows rules nothing out.
+        n, (centre, scale, left) = len(self.points), self._factor
+        group = int(np.clip(np.sqrt(n / k) / 2, 1, LARGEST_GROUP))
+        with np.errstate(over="ignore", invalid="ignore"):
             near = (queries - centre) / scale
-            norms = np.square(near).sum(axis=1) * self._trust
-            left = np.column_stack([-2 * near, np.ones(len(near)), norms]).astype(np.float32)
-            left[~(norms < 1e30)] = 0
+            norms = np.square(near).sum(axis=1)
+            right = np.vstack([-2 * near.T, np.ones(len(near)), norms * (1 - self._error)]).astype(np.float32, "C")
+        remote = ~(norms < 1e30)  # Single precision would overflow, so these rule nothing out.
+        right[:, remote] = 0
+        bounds = np.empty((-(-n // group), len(queries)), np.float32)
+        tile = np.empty((POINTS - POINTS % group, len(queries)), np.float32)
+        for block in blocks(n, len(tile)):
+            product = np.matmul(left[block], right, out=tile[: block.stop - block.start])
+            _least_of_groups(product.view(np.int32), group, bounds[block.start // group :].view(np.int32))
+        # A bound falls short by at most 2·error·(‖query‖² + ‖point‖²), and ‖point‖² ≤ 2‖query‖² + 2·distance².
+        kth = _at_least_kth(bounds, k)
+        limits = (kth + 6 * self._error * norms + 1e-30) / max(1 - 4 * self._error, 1e-30)
         distances, found = np.full((len(queries), k), np.inf), np.zeros((len(queries), k), np.int64)
-        queries, points = frozen(queries), frozen(self.points)
-        for start, tile in zip(range(0, len(points), POINTS), tiles, strict=True):
-            _screen(left @ tile, scale**-2, queries, points, start, distances, found)
+        limits[remote] = np.inf
+        _measure(bounds, limits, scale**2, group, frozen(queries), frozen(self.points), distances, found)
         order = distances.argsort(axis=1)
         return np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1)
 
@@ -97,47 +111,61 @@ class Neighbourhood:
         return KDTree(self.points, leafsize=32, balanced_tree=False)
 
     @property
-    def _trust(self) -> float:
-        """Norms shrunk by this factor leave the product below the true distance, whatever its rounding."""
-        return float(1 - 2 * (self.points.shape[1] + 8) * float(np.finfo(np.float32).eps))
+    def _error(self) -> float:
+        """The most that rounding moves the product, as a share of the two squared norms."""
+        return float(2 * (self.points.shape[1] + 8) * np.finfo(np.float32).eps)
 
     @cached_property
-    def _bounds(self) -> tuple[Floats, float, list[Array]]:
-        """The points' centre and scale, and tiles of [point, ‖point‖², 1] in those units."""
+    def _factor(self) -> tuple[Floats, float, Array]:
+        """The points' centre and scale, and rows of [point, ‖point‖², 1] in those units, the norm rounded down."""
         centre = self.points.mean(axis=0)
-        near = self.points - centre
-        scale = float(np.abs(near).max(initial=0)) or 1.0
-        near /= scale
-        right = np.ones((near.shape[1] + 2, len(near)), np.float32)
-        right[:-2], right[-2] = near.T, np.einsum("ij,ij->i", near, near) * self._trust
-        return centre, scale, [np.ascontiguousarray(right[:, block]) for block in blocks(len(near), POINTS)]
+        scale = float(np.ptp(self.points, axis=0).max(initial=0)) or 1.0
+        left = np.ones((len(self.points), len(centre) + 2), np.float32)
+        for block in blocks(len(left), POINTS):
+            near = (self.points[block] - centre) / scale
+            left[block, :-2], left[block, -2] = near, np.einsum("ij,ij->i", near, near) * (1 - self._error)
+        return centre, scale, left
+
+
+def _at_least_kth(bounds: Array, k: int) -> Floats:
+    """Return a value of each column that k or more of its values are within, and few more than k."""
+    layers = max(len(bounds) // (8 * k), 1)
+    least = bounds[: len(bounds) - len(bounds) % layers].reshape(layers, -1, bounds.shape[1]).min(axis=0)
+    return np.partition(np.ascontiguousarray(least.T), k - 1)[:, k - 1].astype(float)
+
+
+@kernel
+def _least_of_groups(product: Array, group: int, bounds: Array) -> None:
+    """Keep the least of each `group` rows. Floats come as their bits, which sort alike above zero and vectorise."""
+    for g in range((len(product) + group - 1) // group):
+        least, last = bounds[g], min(g * group + group, len(product)) - 1
+        for q in range(len(least)):
+            least[q] = 2**31 - 1
+        for j in range(g * group, last + 1, 4):
+            a, b = product[j], product[min(j + 1, last)]
+            c, d = product[min(j + 2, last)], product[min(j + 3, last)]
+            for q in range(len(least)):
+                least[q] = min(least[q], a[q], b[q], c[q], d[q])
 
 
 @kernel(reorder=True)
-def _screen(
-    bounds: Array, unit: float, queries: Floats, points: Floats, start: int, distances: Floats, found: Ints
+def _measure(
+    bounds: Array, limits: Floats, unit: float, group: int, queries: Floats, points: Floats, heaps: Floats, found: Ints
 ) -> None:
-    """Offer a tile of points to each query's heap, which has its furthest neighbour on top."""
-    k, width = distances.shape[1], bounds.shape[1]
-    for q in range(len(queries)):
-        row, query, heap, held = bounds[q], queries[q], distances[q], found[q]
-        limit = np.float32(heap[0] * unit + 1e-30)
-        for first in range(0, width, RUN):
-            # A bit for each point that may be nearer: the comparisons vectorise, and few bits are set.
-            run, hopeful = row[first : first + RUN], np.uint32(0)
-            if len(run) == RUN:
-                for t in range(RUN):
-                    hopeful = np.uint32(hopeful | (np.uint32(1 << t) if run[t] <= limit else np.uint32(0)))
-            else:
-                hopeful = np.uint32((1 << len(run)) - 1)
-            bits = np.int64(hopeful)
-            while bits:
-                j = start + first + (np.float64(bits & -bits).view(np.int64) >> 52) - 1023
-                bits &= bits - 1
+    """Offer the points within its limit to each query's heap, which has its furthest neighbour on top."""
+    k, hopeful = heaps.shape[1], np.empty(len(queries) + 1, np.uint64)
+    for g in range(len(bounds)):
+        row, size = bounds[g], np.uint64(0)
+        for q in range(len(queries)):
+            hopeful[size] = q
+            size += np.uint64(row[q] <= limits[q])
+        for q in hopeful[:size]:
+            limit, query, heap, held = limits[q] * unit, queries[q], heaps[q], found[q]
+            for j in range(g * group, min(g * group + group, len(points))):
                 point, distance = points[j], 0.0
                 for c in range(len(query)):
                     distance += (query[c] - point[c]) ** 2
-                if distance < heap[0]:
+                if distance <= limit and distance < heap[0]:
                     at = 0
                     while 2 * at + 1 < k:
                         child = 2 * at + 1 + int(heap[min(2 * at + 2, k - 1)] > heap[2 * at + 1])
@@ -145,7 +173,6 @@ def _screen(
                             break
                         heap[at], held[at], at = heap[child], held[child], child
                     heap[at], held[at] = distance, j
-                    limit = np.float32(heap[0] * unit + 1e-30)
 
 
 @kernel

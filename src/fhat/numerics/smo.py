@@ -2,21 +2,21 @@
 
 With β = yα, the problem is to maximise yᵀβ − ½βᵀKβ over Σβ = 0 and 0 ≤ yβ ≤ cost. Its gradient is y − Kβ.
 
-Each round shrinks the problem to the free rows and the worst violators (Joachims 1999), whose kernel is a small,
-dense block. Within it, pairs are chosen by their second-order gain (Fan, Chen and Lin 2005).
+Each round works on the free rows and the worst violators (Joachims 1999), whose kernel is a small, dense block.
+Within it, pairs are chosen by their second-order gain (Fan, Chen and Lin 2005).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fhat.core import parallel, progress
+from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, Ints
 from fhat.core.kernel import kernel
 from fhat.numerics.kernels import KernelFunction
 
-CACHE_ROWS = 4096  # The kernel of this many rows, 128 MB, is the most that a solver holds.
-SMALL_ROWS = 320  # A problem of this size is not worth shrinking.
+CACHE_ROWS = 4096  # The kernel of this many rows, 128 MB, is the largest that is ever held.
+SMALL_ROWS = 320  # A problem of this size is solved in one block.
 TOLERANCE = 1e-3  # The largest violation of the optimality conditions that counts as converged.
 MAX_STEPS = 10**7
 INDEX_BITS = CACHE_ROWS - 1
@@ -29,13 +29,15 @@ class Gram:
     function: KernelFunction
     x: Floats
     cached: Floats | None
+    room: Floats
+    """Holds one block after another, as fresh memory is slow."""
 
     def block(self, rows: Ints) -> Floats:
+        block = self.room[: len(rows) ** 2].reshape(len(rows), len(rows))
         if self.cached is None:
-            return self.function.matrix(self.x[rows], self.x[rows])
+            return self.function.matrix(self.x[rows], block)
         if len(rows) == len(self.x):
             return self.cached
-        block = np.empty((len(rows), len(rows)))
         _gather(self.cached, rows, block)
         return block
 
@@ -98,43 +100,53 @@ class Dual:
 
 def maximise(gram: Gram, start: Dual, tolerance: float) -> Dual:
     """Climb until no pair violates the optimality conditions by more than `tolerance`, or the steps run out."""
-    beta, gradient, (low, high), n = start.beta.copy(), start.gradient.copy(), start.bounds, len(start.y)
-    steps_left = max(MAX_STEPS, 100 * n)
-    with progress.stage("Solving the SVM") as advance:
-        while steps_left > 0:
-            parallel.checkpoint()
-            rising, falling = np.where(beta < high, gradient, -np.inf), np.where(beta > low, gradient, np.inf)
-            gap = rising.max() - falling.min()
-            if not gap > tolerance:
-                break
-            rows = np.arange(n) if n <= SMALL_ROWS else _working_set(rising, falling)
-            goal = tolerance if len(rows) == n else max(tolerance / 2, gap * SHARE)
-            moved, most = beta[rows], min(steps_left, 10**8 // len(rows))
-            steps_left -= 1 + _climb(gram.block(rows), moved, low[rows], high[rows], gradient[rows], goal, most)
-            changed = moved != beta[rows]
-            if not changed.any():  # Rounding has swallowed the step.
-                break
-            gradient -= gram.times(rows[changed], (moved - beta[rows])[changed])
-            beta[rows] = moved
-            advance(1)
+    beta, gradient = start.beta.copy(), start.gradient.copy()
+    _rounds(gram, beta, *start.bounds, gradient, tolerance, max(MAX_STEPS, 100 * len(beta)))
     return Dual(start.y, start.cost, beta, gradient)
 
 
-SHARE, DIV, MINQ = 0.1, 32, 96
+def _rounds(gram: Gram, beta: Floats, low: Floats, high: Floats, gradient: Floats, goal: float, most: int) -> int:
+    """Improve `beta` and its gradient in place, some rows at a time. Return the number of steps."""
+    n, steps = len(beta), 0
+    while steps < most:
+        parallel.checkpoint()
+        rising, falling = np.where(beta < high, gradient, -np.inf), np.where(beta > low, gradient, np.inf)
+        top, bottom = rising.max(), falling.min()
+        if not top - bottom > goal:
+            break
+        unsettled = (rising >= bottom) | (falling <= top)
+        if gram.cached is None and SMALL_ROWS < np.count_nonzero(unsettled) < n // 4:
+            # Shrinking: the other rows are held at their bounds, and their gradient is caught up once, afterwards.
+            rows = np.flatnonzero(unsettled)
+            moved, near, part = beta[rows], max(goal / 2, (top - bottom) / 100), replace(gram, x=gram.x[rows])
+            steps += _rounds(part, moved, low[rows], high[rows], gradient[rows], near, most - steps)
+        else:
+            rows = np.arange(n) if n <= SMALL_ROWS else _working_set(rising, falling, unsettled)
+            moved, near = beta[rows], goal if len(rows) == n else max(goal / 2, (top - bottom) / 10)
+            between_checks = min(most - steps, 10**8 // len(rows))
+            steps += 1 + _climb(gram.block(rows), moved, low[rows], high[rows], gradient[rows], near, between_checks)
+        changed = moved != beta[rows]
+        if not changed.any():  # Rounding has swallowed the step.
+            break
+        gradient -= gram.times(rows[changed], (moved - beta[rows])[changed])
+        beta[rows] = moved
+    return steps
 
 
-def _working_set(rising: Floats, falling: Floats) -> Ints:
-    """Choose the free rows, and those at a bound that pull hardest away from it. The rest sit this round out."""
-    free = rising == falling
-    entering = min(max(MINQ, len(free) // DIV), CACHE_ROWS // 8)
-    room = CACHE_ROWS // 2 - entering
-    chosen = [
-        _largest(rising, free, room),
-        _largest(-falling, free, room),
-        _largest(rising, ~free & (rising > falling.min()), entering),
-        _largest(-falling, ~free & (falling < rising.max()), entering),
-    ]
-    return np.unique(np.concatenate(chosen))
+def _working_set(rising: Floats, falling: Floats, unsettled: Bools) -> Ints:
+    """Choose the free rows, the rows that pull hardest away from a bound, and an even sample of those that pull.
+
+    The hardest pullers are much alike, and alone would make little headway.
+    """
+    free, chosen = rising == falling, np.zeros(len(rising), dtype=bool)
+    entering = int(np.clip(len(free) // 64, 64, CACHE_ROWS // 16))
+    for pull in (rising, -falling):
+        chosen[_largest(pull, free, CACHE_ROWS // 2 - 3 * entering)] = True
+        chosen[_largest(pull, unsettled & ~free & np.isfinite(pull), entering)] = True
+    level = rising[free].mean() if free.any() else 0.0
+    pulling = np.flatnonzero(~chosen & ((rising > level) | (falling < level)))
+    chosen[pulling[:: 1 + len(pulling) // (4 * entering)]] = True
+    return np.flatnonzero(chosen)
 
 
 def _largest(values: Floats, eligible: Bools, most: int) -> Ints:

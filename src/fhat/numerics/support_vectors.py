@@ -25,13 +25,15 @@ def dual_paths(
     """
     linear, products, cached = kernels[0].name == "linear", None, None
     if len(x) <= CACHE_ROWS and not (linear and len(x) > 64 * x.shape[1]):
-        products = np.matmul(*kernels[0].factors(x, x))
+        left, right = kernels[0].factors(x)
+        products = left(x) @ right
         cached = products if len(kernels) == 1 else np.empty_like(products)
+    room = np.empty(min(len(x), CACHE_ROWS) ** 2)
     for function in kernels:
         if products is not None and cached is not None:
             np.copyto(cached, products)
             function.of_products(cached)
-        gram, spread = Gram(function, x, cached), float(function.diagonal(x).mean()) or 1.0
+        gram, spread = Gram(function, x, cached, room), float(function.diagonal(x).mean()) or 1.0
         path: list[Dual | None] = [None] * len(costs)
         last = None
         for at in np.argsort(costs):

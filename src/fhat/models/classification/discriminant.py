@@ -112,7 +112,7 @@ class Discriminant(Tuned, Generative):
     def discriminant_scores(self, X: TableLike) -> Floats:
         """Return δ for each row and class: the log of prior times density, less a term that the classes share."""
         design = self._new_design(X)
-        return design.rows.realign(self.normals_.discriminants(design.x).T)
+        return design.rows.realign(self.normals_.discriminants(design.x, np.arange(len(design))).T)
 
     @property
     def priors_(self) -> pd.Series:

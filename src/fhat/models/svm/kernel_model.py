@@ -18,6 +18,7 @@ from fhat.numerics.kernels import KernelFunction, KernelName
 from fhat.resample.tuning import Grid
 
 RADIAL_GAMMAS = (0.2, 1.0, 5.0)  # Over the sum of the columns' variances.
+FEW_TERMS = 6  # With more, the largest of those leaves every row far from all the others.
 
 
 class KernelModel(Tuned, Classifying):
@@ -50,7 +51,8 @@ class KernelModel(Tuned, Classifying):
         if self.kernel == "linear":
             gammas = np.ones(1)
         elif self.gamma is None:
-            gammas = np.array(RADIAL_GAMMAS if self.kernel == "rbf" else [1.0]) / self._spread(design)
+            radial = RADIAL_GAMMAS[: 3 if len(design.blueprint.terms) <= FEW_TERMS else 2]
+            gammas = np.array(radial if self.kernel == "rbf" else [1.0]) / self._spread(design)
         else:
             gammas = np.array(self.gamma, dtype=float, ndmin=1)
         kernels = [KernelFunction(self.kernel, float(gamma), int(self.degree), float(self.coef0)) for gamma in gammas]

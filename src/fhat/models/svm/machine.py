@@ -174,7 +174,8 @@ class SVM(KernelModel):
             slacks[rows, m] = np.maximum(y * (dual.gradient - dual.intercept), 0) * (np.abs(dual.beta) == dual.cost)
             return dual
 
-        duals = parallel.each(machine, range(len(sides)))
+        with progress.stage("Fitting the SVM"):
+            duals = parallel.each(machine, range(len(sides)))
         used = coef.any(axis=1)
         return Machines(
             rows=design.rows.id[used],
