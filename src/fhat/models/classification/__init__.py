@@ -7,6 +7,7 @@ from fhat.models.classification.discriminant import LDA, QDA
 from fhat.models.classification.indicator import IndicatorRegression
 from fhat.models.classification.naive_bayes import NaiveBayes
 from fhat.models.classification.neighbours import KNNClassifier, KNNRegressor
+from fhat.models.classification.scenarios import scenario
 
 __all__ = [
     "LDA",
@@ -18,4 +19,5 @@ __all__ = [
     "calibration",
     "confusion",
     "roc",
+    "scenario",
 ]
