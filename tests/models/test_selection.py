@@ -77,7 +77,7 @@ def test_best_subsets_of_factors_and_interactions_equal_enumeration(family, nest
 
     def score(x):
         fit = irls(np.ascontiguousarray(x), y, family_named(family))
-        return fit.linear.rank - 1, fit.deviance
+        return fit.coefficients.rank - 1, fit.deviance
 
     blocks = [d.a, d.b, d.c, g, h, d.a * d.b, g * d.a.to_numpy()[:, None]]
     want = enumerate_subsets(blocks, score, parents=[(5, 0), (5, 1), (6, 0), (6, 3)])
@@ -211,3 +211,12 @@ def test_all_components_are_least_squares(model):
     want = LinearRegression().fit(x, y).predict(x)
     assert_allclose(model(n_components=60).fit(x, y).predict(x), want, atol=1e-7)
     assert model().fit(x, y).tuning_.index[0] == 0
+
+
+def test_a_search_that_the_bounds_cannot_prune_is_refused_and_one_that_they_can_is_not():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(400, 55)), rng.normal(size=400)
+    with pytest.raises(fh.DataError, match="max_size"):
+        fh.BestSubset(criterion="bic").fit(x, x.sum(axis=1) + noise)
+    model = fh.BestSubset(max_size=12, criterion="bic").fit(x, x[:, :10] @ np.arange(1, 11) + noise)
+    assert model.path_["terms"][10] == tuple(f"x{j}" for j in range(10))

@@ -6,6 +6,8 @@ model below it fits better than the triangle's leading columns do, and that RSS 
 terms sort them again (Hofmann, Gatu and Kontoghiorghes 2007). All updates are rotations, so collinearity is harmless.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fhat.core import parallel
@@ -14,32 +16,100 @@ from fhat.core.kernel import kernel
 from fhat.numerics.least_squares import ALIAS_TOLERANCE
 
 WORK_PER_CALL = 20_000_000  # Some tens of milliseconds, after which Ctrl-C is heard.
+CALLS_BEFORE_ESTIMATE = 10
+SAMPLED_NODES = 40
 MIN_TERMS_TO_SORT = 12
 ROWS, SIZE, FREE, NEXT, END = range(5)
 """A node's rows, its model's size, its free terms, the child to try next, and the column at which that child ends."""
 
 
-def best_subsets(x: Floats, y: Floats, widths: Ints, parents: Ints, wanted: Bools) -> dict[int, tuple[int, ...]]:
+class TooLarge(Exception):
+    """The search would take more work than it was allowed."""
+
+
+def best_subsets(
+    x: Floats, y: Floats, widths: Ints, parents: Ints, wanted: Bools, budget: float = np.inf
+) -> list[frozenset[int]]:
     """Return the terms with the least RSS for each size that is `wanted` and can be had. Size is rank.
 
     Columns have length one or zero, and terms take `widths` of them in turn. A term enters only with its row of
-    `parents`, which are earlier terms, padded with −1.
+    `parents`, which are earlier terms, padded with −1. A search that does not end at once estimates its work, in
+    rough multiplications, and raises `TooLarge` if that is past the `budget`.
     """
-    terms, p, most = len(widths), x.shape[1], len(wanted) - 1
-    ends = np.cumsum(widths)
+    terms, p, ends = len(widths), x.shape[1], np.cumsum(widths)
+    if not terms:
+        return [frozenset()]
     backwards = [j for term in reversed(range(terms)) for j in range(ends[term] - widths[term], ends[term])]
-    root = np.linalg.qr(np.column_stack([x[:, backwards], y]), mode="r")
-    levels = min(terms, most + len(np.unique(parents))) + 2  # A parent may enter and add no rank.
-    triangles, free = np.zeros((levels, len(root), p + 1)), np.zeros((levels, terms), np.int64)
-    nodes = np.zeros((levels, 5), np.int64)
-    triangles[0], free[0], nodes[0] = root, np.arange(terms)[::-1], (len(root), 0, terms, terms - 1, p)
-    best, members = np.where(wanted, np.inf, -np.inf), np.zeros((most + 1, terms), np.bool_)
+    triangle = np.asarray(np.linalg.qr(np.column_stack([x[:, backwards], y]), mode="r"))
+    root = _Node(
+        triangle, np.arange(terms)[::-1], np.array([len(triangle), 0, terms, terms - 1, p]), np.zeros(terms, bool)
+    )
+    best, members = np.where(wanted, np.inf, -np.inf), np.zeros((len(wanted), terms), bool)
     best[0] = 0.0
-    inside, scratch, level = np.zeros(terms, np.bool_), np.zeros(triangles.shape[1:]), 0
-    while level >= 0 and terms:
+    levels = min(terms, len(wanted) + len(np.unique(parents))) + 1  # A parent may enter and add no rank.
+    walk, calls = _Walk(root, levels, widths, parents, best, members), 0
+    while walk.level >= 0:
         parallel.checkpoint()
-        level = _search(triangles, free, nodes, level, widths, parents, inside, best, members, scratch)
-    return {int(size): tuple(np.flatnonzero(members[size]).tolist()) for size in np.flatnonzero(np.isfinite(best))}
+        if calls == CALLS_BEFORE_ESTIMATE and np.isfinite(budget):
+            _require_small(_Walk(root, 2, widths, parents, best, members), budget)
+        if calls * WORK_PER_CALL > 4 * budget:  # The estimate was far too low.
+            raise TooLarge
+        walk.advance(WORK_PER_CALL)
+        calls += 1
+    return [frozenset(np.flatnonzero(row).tolist()) for row in members[np.isfinite(best)]]
+
+
+class _Node(NamedTuple):
+    triangle: Floats
+    free: Ints
+    counts: Ints
+    inside: Bools
+
+
+class _Walk:
+    """A depth-first walk that can be paused. It records what it finds in `best` and `members`."""
+
+    def __init__(self, root: _Node, levels: int, widths: Ints, parents: Ints, best: Floats, members: Bools) -> None:
+        self.triangles, self.free = (
+            np.zeros((levels + 1, *root.triangle.shape)),
+            np.zeros((levels, len(widths)), np.int64),
+        )
+        self.counts, self.inside = np.zeros((levels, 5), np.int64), root.inside.copy()
+        self.shared = widths, parents, best, members, np.zeros(root.triangle.shape)
+        self.start(root)
+
+    def start(self, node: _Node) -> None:
+        self.triangles[0], self.free[0], self.counts[0], self.inside[:] = node
+        self.level = 0
+
+    def advance(self, work: int) -> int:
+        """Do about so much work, and return how much it was."""
+        self.level, done = _search(self.triangles, self.free, self.counts, self.inside, self.level, work, *self.shared)
+        return int(done)
+
+    def node(self) -> _Node:
+        triangle, free, counts = (part[self.level].copy() for part in (self.triangles, self.free, self.counts))
+        return _Node(triangle, free, counts, self.inside.copy())
+
+
+def _require_small(walk: _Walk, budget: float) -> None:
+    """Estimate the work of the whole tree from a sample of each level's nodes (Knuth 1975; Rubinstein 2013)."""
+    rng, sample, represented, work = np.random.default_rng(0), [walk.node()], 1.0, 0.0
+    while sample:
+        kept: list[_Node] = []
+        children = 0
+        for node in sample:
+            walk.start(node)
+            while walk.level >= 0:
+                work += represented * walk.advance(1)
+                if walk.level == 1:  # A reservoir keeps each child with the same chance; none is walked into.
+                    place = children if children < SAMPLED_NODES else int(rng.integers(children + 1))
+                    if place < SAMPLED_NODES:
+                        kept[place : place + 1] = [walk.node()]
+                    children, walk.counts[1, NEXT] = children + 1, -1
+            if work > budget:
+                raise TooLarge
+        sample, represented = kept, represented * children / max(len(kept), 1)
 
 
 @kernel(reorder=True)
@@ -47,19 +117,21 @@ def _search(
     triangles: Floats,
     free: Ints,
     nodes: Ints,
+    inside: Bools,
     level: int,
+    allowance: int,
     widths: Ints,
     parents: Ints,
-    inside: Bools,
     best: Floats,
     members: Bools,
     scratch: Floats,
-) -> int:
-    """Walk the tree for a while from `level`, and return the level to resume from, or −1 at the end."""
+) -> tuple[int, int]:
+    """Walk the tree for a while from `level`; return the level to resume from (−1 at the end), and the work done."""
     work = 0
-    while level >= 0 and work < WORK_PER_CALL:
+    while level >= 0 and work < allowance:
         r, node = triangles[level], nodes[level]
         rows, size, child = node[ROWS], node[SIZE], node[NEXT]
+        work += rows + 16
         if child < 0:
             level -= 1
             if level >= 0:
@@ -68,11 +140,10 @@ def _search(
         response = r.shape[1] - 1
         if child == node[FREE] - 1 >= MIN_TERMS_TO_SORT - 1 and rows > node[END] and size + 3 < len(best):
             _sort_terms(r, rows, node[END], free[level, : child + 1], widths, parents, scratch)
-            work += node[END] ** 3
+            work += node[END] ** 3 // 4
         term, end = free[level, child], node[END]
         start = end - widths[term]
         node[NEXT], node[END] = child - 1, start
-        work += rows + 16
 
         bound = 0.0
         for i in range(end, rows):
@@ -101,7 +172,9 @@ def _search(
         work += depth * end
         left = depth - gained  # One more row holds the part of the response that no free column reaches.
         if bound:
-            below[left, :start], below[left, response] = 0.0, np.sqrt(bound)
+            for j in range(start):
+                below[left, j] = 0.0
+            below[left, response] = np.sqrt(bound)
             left += 1
         rss = 0.0
         for i in range(left):
@@ -119,7 +192,7 @@ def _search(
             node[ROWS], node[SIZE], node[FREE], node[NEXT], node[END] = left, size + gained, child, child - 1, start
         else:
             inside[term] = False
-    return level
+    return level, work
 
 
 @kernel
@@ -174,7 +247,8 @@ def _sort_terms(r: Floats, rows: int, width: int, free: Ints, widths: Ints, pare
     for term in free:
         starts[term] = column
         for _ in range(widths[term]):  # One row of R⁻¹ gives that column's coefficient and its variance.
-            inverse[column:width] = 0.0
+            for j in range(column, width):
+                inverse[j] = 0.0
             inverse[column], coef, variance = 1.0, 0.0, 0.0
             for i in range(column, width):
                 entry = inverse[i] / (r[i, i] if abs(r[i, i]) > 1e-6 else 1e-6)

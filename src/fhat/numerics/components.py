@@ -92,6 +92,35 @@ def leading_axes(x: Floats, m: int, rng: np.random.Generator) -> tuple[Floats, F
     return values[:m], axes[:, :m]
 
 
+def chance_variances(x: Floats, m: int, shuffles: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Return the first `m` components' sums of squares, and the most that each had with every column shuffled.
+
+    A component that does not beat its shuffles is no sign of related columns (Horn 1965; Buja and Eyuboglu 1992).
+    """
+    x = x - x.mean(axis=0)
+
+    def squares(rows: Floats) -> Floats:
+        return np.linalg.eigvalsh(rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T)[: -m - 1 : -1]
+
+    shuffled = parallel.each(lambda seed: squares(seed.permuted(x, axis=0)), rng.spawn(shuffles))
+    return squares(x), np.max(shuffled, axis=0)
+
+
+def axis_stability(x: Floats, axes: Floats, resamples: int, rng: np.random.Generator) -> Floats:
+    """Return the mean correlation, sign aside, of the scores on each axis with those on that axis of a resample."""
+    x = x - x.mean(axis=0)
+    scores, m = x @ axes, axes.shape[1]
+
+    def agreement(seed: np.random.Generator) -> Floats:
+        rows = x[seed.integers(len(x), size=len(x))]
+        again = x @ leading_axes(rows - rows.mean(axis=0), m, seed)[1]
+        lengths = np.linalg.norm(scores, axis=0)[: again.shape[1]] * np.linalg.norm(again, axis=0)
+        products = np.abs(np.einsum("ij,ij->j", scores[:, : again.shape[1]], again))
+        return np.pad(products / np.maximum(lengths, 1e-300), (0, m - len(products)))
+
+    return np.asarray(np.mean(parallel.each(agreement, rng.spawn(resamples)), axis=0))
+
+
 def _svd(x: Floats) -> tuple[Floats, Floats, Floats]:
     if not x.size:
         return np.empty((len(x), 0)), np.empty(0), np.empty((0, x.shape[1]))

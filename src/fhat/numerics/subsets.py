@@ -93,14 +93,14 @@ def backward(fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
     return {size: model for size, model in path.items() if size <= most}
 
 
-def exhaustive(fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
+def exhaustive(fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.inf) -> Path:
     """Find the least deviance of each size up to `most`, passing over models that a larger one shows cannot win."""
     linear = fits if isinstance(fits, LinearFits) else fits.linear
     wanted = _possible_sizes(linear, hierarchy)[: most + 1]
     if isinstance(fits, LinearFits):
         x, y = fits.problem.x / fits.norms, fits.problem.y
-        found = best_subsets(x, y, fits.widths, hierarchy.padded(), wanted)
-        return {model.size: model for model in (fits.fit(frozenset(terms)) for terms in found.values())}
+        found = best_subsets(x, y, fits.widths, hierarchy.padded(), wanted, budget)
+        return {model.size: model for model in map(fits.fit, found)}
 
     path = forward(fits, hierarchy, most)
     entry = {term: size for size in sorted(path, reverse=True) for term in path[size].terms}

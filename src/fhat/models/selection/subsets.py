@@ -1,6 +1,5 @@
 """Subset selection: a search gives one model of each size, and a criterion chooses among them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import field, replace
 from itertools import combinations
@@ -12,6 +11,7 @@ import pandas as pd
 from fhat.core.arrays import Array, Floats, Ints
 from fhat.core.errors import DataError, OptionError, count, listing, warn
 from fhat.core.estimator import check_number
+from fhat.core.memory import require_memory
 from fhat.core.records import Finding
 from fhat.design.blueprint import Blueprint
 from fhat.design.design import Design
@@ -24,15 +24,18 @@ from fhat.models.selection.criteria import LABELS, Criterion, choices, criteria_
 from fhat.models.selection.linear_path import FoldMoments, LinearPath
 from fhat.models.supervised import Classifying
 from fhat.models.tuned import check_candidates, is_fixed
+from fhat.numerics.branch_and_bound import TooLarge
 from fhat.numerics.condensed import Condensed
 from fhat.numerics.families import family_named, poisson_deviance
 from fhat.numerics.irls import irls
 from fhat.numerics.subset_fits import Fits, LikelihoodFits, LinearFits, Subset
 from fhat.numerics.subsets import Hierarchy, Path, backward, count_subsets, exhaustive, forward
 
-# Bounds prune well only while the model with every term leaves much unexplained. Otherwise each subset may be visited.
-MAX_TERMS = {"gaussian": 50, "binomial": 20, "poisson": 20}
-MAX_SUBSETS = {"gaussian": 2e8, "binomial": 5e4, "poisson": 5e4}
+MAX_SUBSETS = {"gaussian": 2e8, "binomial": 2**18, "poisson": 2**18}
+"""So many subsets can be searched even if no bound rules any out."""
+MAX_BOUNDED_COLUMNS = 120
+"""Least squares tries a larger search, on up to so many columns, if the bounds promise to keep it within `MAX_WORK`."""
+MAX_WORK = 3e10  # About half a minute of one core. A fold's search is like the first, and is not checked again.
 
 
 class Selection(LinearPath, Classifying):
@@ -55,7 +58,7 @@ class Selection(LinearPath, Classifying):
 
     takes_offset: ClassVar[bool] = True
 
-    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
+    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.inf) -> Path:
         raise NotImplementedError
 
     def _require_feasible(self, design: Design, most: int) -> None:
@@ -81,7 +84,7 @@ class Selection(LinearPath, Classifying):
         folds: FoldMoments = self._share(design, splits) if splits and self.family == "gaussian" else ()
         fits = self._fits(design, self._condense(design, folds, splits) if folds else None)
         hierarchy = _hierarchy(design.blueprint)
-        path = dict(sorted(self._search(fits, hierarchy, most).items()))
+        path = dict(sorted(self._search(fits, hierarchy, most, MAX_WORK).items()))
 
         has_variance = self.family == "gaussian" and design.x.shape[1] + design.intercept < len(design)
         full = fits.fit(hierarchy.everything) if has_variance else None
@@ -268,19 +271,26 @@ class BestSubset(Selection):
 
     title: ClassVar[str] = "Best subset selection"
 
-    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
-        return exhaustive(fits, hierarchy, most)
+    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.inf) -> Path:
+        try:
+            small = count_subsets(fits.widths, most) <= MAX_SUBSETS[self.family]
+            return exhaustive(fits, hierarchy, most, np.inf if small else budget)
+        except TooLarge:
+            raise self._refusal(fits.widths, most) from None
 
     def _require_feasible(self, design: Design, most: int) -> None:
-        widths, (n, p), limit = _widths(design.blueprint), design.x.shape, MAX_SUBSETS[self.family]
-        if (len(widths) <= MAX_TERMS[self.family] and n >= 1.5 * p) or (
-            subsets := count_subsets(widths, most)
-        ) <= limit:
-            return
-        feasible = next(size for size in range(most + 1) if count_subsets(widths, size + 1) > limit)
-        many = f"about 10^{math.log10(subsets):.0f}" if math.isfinite(subsets) else "countless"
-        raise DataError(
-            f"{count(len(widths), 'term')} make {many} subsets, too many to search exactly on {count(n, 'row')}: "
+        widths = _widths(design.blueprint)
+        bounded = self.family == "gaussian" and widths.sum() <= MAX_BOUNDED_COLUMNS
+        if not bounded and count_subsets(widths, most) > MAX_SUBSETS[self.family]:
+            raise self._refusal(widths, most)
+        p = design.x.shape[1]
+        size = 8 * (most + 6) * min(len(design), p) * p
+        require_memory(size, f"The search among {p:,} columns", "pass a smaller max_size, or use Stepwise")
+
+    def _refusal(self, widths: Ints, most: int) -> DataError:
+        feasible = next(size for size in range(most) if count_subsets(widths, size + 1) > MAX_SUBSETS[self.family])
+        return DataError(
+            f"{count(len(widths), 'term')} have too many subsets for an exact search of this table to finish: "
             f"pass max_size={feasible} or less, or use Stepwise."
         )
 
@@ -301,7 +311,7 @@ class Stepwise(Selection):
 
     title: ClassVar[str] = "Stepwise selection"
 
-    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
+    def _search(self, fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.inf) -> Path:
         if self.direction == "backward":
             return backward(fits, hierarchy, most)
         return forward(fits, hierarchy, most, floating=self.direction == "both")

@@ -1,3 +1,7 @@
 """Principal components and clustering."""
 
-__all__: list[str] = []
+from fhat.models.unsupervised.hierarchical import Hierarchical
+from fhat.models.unsupervised.kmeans import KMeans
+from fhat.models.unsupervised.pca import PCA
+
+__all__ = ["PCA", "Hierarchical", "KMeans"]

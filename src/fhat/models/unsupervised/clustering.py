@@ -1,0 +1,105 @@
+"""What clusterings share: labels for the user's rows, and a description of each cluster."""
+
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike
+from fhat.design.design import Design
+from fhat.display.clusters import cluster_figure, profile_figure
+from fhat.display.figures import Figure, thin
+from fhat.display.summary import Block, Heading
+from fhat.models.base import Plots
+from fhat.models.unsupervised.base import Unsupervised
+from fhat.numerics.components import leading_axes
+from fhat.numerics.kmeans import cluster_moments
+
+NO_CLUSTER = -1
+SHOWN = 12
+
+
+class Clustering(Unsupervised):
+    """A partition of the rows."""
+
+    labels_: Ints = field(init=False)
+    """Each input row's cluster, from 0; −1 for a row that was left out."""
+    means_: Floats = field(init=False)
+    """Each cluster's mean, on the scale clustered."""
+    within_: Floats = field(init=False)
+    """Each cluster's sum of squares about its mean, on the scale clustered."""
+    spread_: Floats = field(init=False)
+    """Each column's standard deviation, on the scale clustered."""
+
+    def fit_predict(self, X: TableLike, y: ColumnLike = None) -> Ints:
+        """Fit, and return `labels_`."""
+        return self.fit(X).labels_
+
+    def _keep(self, design: Design, labels: Ints, means: Floats | None = None) -> None:
+        self.labels_ = design.rows.realign(labels, gap=NO_CLUSTER)
+        self.means_, squares = cluster_moments(design.x, labels, means)
+        sizes = np.bincount(labels)
+        between = sizes @ np.square(self.means_ - np.average(self.means_, axis=0, weights=sizes))
+        self.within_, self.spread_ = squares.sum(axis=1), np.sqrt((squares.sum(axis=0) + between) / (len(labels) - 1))
+
+    @property
+    def k_(self) -> int:
+        return len(self.means_)
+
+    @property
+    def sizes_(self) -> Ints:
+        return np.bincount(self.labels_[self.labels_ != NO_CLUSTER])
+
+    @property
+    def centers_(self) -> Floats:
+        """Cluster × column: the means, in the original units."""
+        return self._in_units(self.means_)
+
+    @property
+    def within_ss_(self) -> float:
+        """The total sum of squares within clusters, on the scale clustered."""
+        return float(self.within_.sum())
+
+    def cluster_table(self) -> pd.DataFrame:
+        """Return each cluster's size, and its sum of squares on the scale clustered."""
+        return pd.DataFrame({"size": self.sizes_, "within_ss": self.within_}).rename_axis("cluster")
+
+    def center_table(self) -> pd.DataFrame:
+        """Return `centers_` with their names. For a level of a factor, the mean is its share of the cluster."""
+        return pd.DataFrame(self.centers_, columns=self.blueprint_.names).rename_axis("cluster")
+
+    def profiles(self) -> pd.DataFrame:
+        """Return how far each cluster's mean is from that of all rows, in each column's standard deviations."""
+        gaps = self.means_ - np.average(self.means_, axis=0, weights=self.sizes_)
+        varies = (self.spread_ > 0) & ~np.isin(self.blueprint_.names, self.constant_)
+        values = np.divide(gaps, self.spread_, out=np.zeros_like(gaps), where=varies)
+        return pd.DataFrame(values, columns=self.blueprint_.names).rename_axis("cluster")
+
+    def _describe_clusters(self) -> list[Block]:
+        total = np.square(self.spread_).sum() * (self.n_rows_ - 1)
+        facts: dict[str, Any] = {"Within clusters": self.within_ss_}
+        if total and self.k_ > 1:
+            facts["Between clusters"] = f"{1 - self.within_ss_ / total:.1%} of the total sum of squares"
+        centres = self.center_table().head(SHOWN).T.rename_axis(columns=None)
+        title = "Means by cluster" if self.k_ <= SHOWN else f"Means of the first {SHOWN} clusters"
+        return [facts, self.cluster_table(), Heading(title), centres]
+
+    def _plots(self) -> Plots:
+        return {"clusters": self._plot_clusters, "profiles": lambda: profile_figure(self.profiles(), self.sizes_)}
+
+    def _plot_clusters(self) -> Figure:
+        design = self._rows()
+        shown = thin(len(design))
+        x, labels = design.x[shown], self.labels_[design.rows.id[shown]]
+        if x.shape[1] <= 2:
+            points = pd.DataFrame(self._in_units(x), columns=self.blueprint_.names)
+        else:
+            x = x - x.mean(axis=0)
+            points = pd.DataFrame(x @ leading_axes(x, 2, np.random.default_rng(0))[1], columns=["PC1", "PC2"])
+        return cluster_figure(points.set_axis(design.rows.labels[shown]), labels)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "clusterer"
+        return tags

@@ -1,0 +1,109 @@
+"""K-means clustering."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fhat.core import parallel
+from fhat.core.arrays import Floats, Ints, TableLike
+from fhat.core.errors import DataError, count
+from fhat.core.estimator import check_number
+from fhat.design.design import Design
+from fhat.display.clusters import cluster_count_figure
+from fhat.display.summary import Block, Heading
+from fhat.models.base import Plots
+from fhat.models.tuned import check_candidates, is_fixed
+from fhat.models.unsupervised.clustering import NO_CLUSTER, Clustering
+from fhat.numerics.cluster_quality import gap_statistic, silhouettes
+from fhat.numerics.kmeans import count_distinct, kmeans, nearest
+
+MAX_DEFAULT_K = 10
+MIN_ROWS_PER_CLUSTER = 3
+
+
+class KMeans(Clustering):
+    """K-means (Lloyd 1982): the `k` centres that leave the least sum of squares, from the best of `n_starts` starts.
+
+    With `k=None` (1 to 10) or a sequence, the gap statistic chooses (Tibshirani, Walther and Hastie 2001), and can
+    answer one: no clusters. Clusters are numbered from the largest, and none is empty.
+
+    >>> import fhat as fh
+    >>> fh.KMeans(k=4).fit(fh.datasets.load("USArrests")).sizes_.tolist()
+    [16, 13, 13, 8]
+    """
+
+    k: int | Sequence[int] | None = None
+    n_starts: int = 20
+
+    silhouettes_: Floats = field(init=False)
+    tuning_: pd.DataFrame | None = field(init=False)
+    """For each k, `within_ss`, the mean `silhouette`, and the `gap` with its `se`; None if `k` was a number."""
+
+    title: ClassVar[str] = "K-means clustering"
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_candidates("k", self.k, 1, whole=True)
+        check_number("n_starts", self.n_starts, 1, whole=True)
+
+    def _learn(self, design: Design, rng: np.random.Generator) -> None:
+        x, ks = design.x, self._candidates(design.x)
+        entropy = int(rng.integers(2**63))  # A stream for each k, so that a chosen k gives what a fixed one does.
+        streams = [np.random.default_rng([entropy, k]) for k in ks]
+        fits = [kmeans(x, k, self.n_starts, stream) for k, stream in zip(ks, streams, strict=True)]
+        widths = [silhouettes(x, fit.labels, stream) for fit, stream in zip(fits, streams, strict=True)]
+        self.tuning_, chosen = None, 0
+        if not is_fixed(self.k):
+            gaps = gap_statistic(x, ks, rng)
+            means = [np.bincount(fit.labels) @ width / len(x) for fit, width in zip(fits, widths, strict=True)]
+            columns = {"within_ss": [fit.within for fit in fits], "silhouette": means, **gaps._asdict()}
+            self.tuning_, chosen = pd.DataFrame(columns, pd.Index(ks, name="k")), gaps.choice()
+        self._keep(design, fits[chosen].labels, fits[chosen].centres)
+        self.silhouettes_ = widths[chosen]
+
+    def _candidates(self, x: Floats) -> list[int]:
+        if self.k is None:
+            most = count_distinct(x, max(1, min(MAX_DEFAULT_K, len(x) // MIN_ROWS_PER_CLUSTER)))
+            return list(range(1, most + 1))
+        ks: list[int] = np.unique(self.k).tolist()
+        if (distinct := count_distinct(x, ks[-1])) < ks[-1]:
+            raise DataError(
+                f"The table has only {count(distinct, 'distinct row')}, which cannot make {ks[-1]:,} clusters: "
+                f"use k={distinct} or less."
+            )
+        return ks
+
+    @property
+    def silhouette_(self) -> float:
+        """The rows' mean silhouette: near 1 for clusters far apart, near 0 for clusters that touch."""
+        return float(np.average(self.silhouettes_, weights=self.sizes_))
+
+    def predict(self, X: TableLike) -> Ints:
+        """Return the cluster whose centre is nearest to each row, or −1 for a row that cannot be placed."""
+        with parallel.threads(self.n_jobs):
+            design = self._rows(X)
+            if self.means_.shape[1:] != design.x.shape[1:] or not len(self.means_):
+                raise DataError("This model's centres do not match its columns: fit it again.")
+            return design.rows.realign(nearest(design.x, self.means_)[0], gap=NO_CLUSTER)
+
+    def cluster_table(self) -> pd.DataFrame:
+        """Return each cluster's size, its sum of squares on the scale clustered, and its mean silhouette."""
+        return super().cluster_table().assign(silhouette=self.silhouettes_)
+
+    def _describe(self) -> list[Block]:
+        reason = "as asked" if self.tuning_ is None else "by the gap statistic"
+        blocks: list[Block] = [self._scale_facts() | {"Clusters": f"{self.k_:,}, {reason}"}]
+        if self.tuning_ is None:
+            return blocks + self._describe_clusters()
+        if self.k_ == 1 < len(self.tuning_):
+            blocks.append("No split does clearly better here than on data that has no clusters.")
+        elif self.k_ == self.tuning_.index[-1] and len(self.tuning_) > 1:
+            blocks.append("That is the most that were tried: give k a longer range to see whether there are more.")
+        return [*blocks, *self._describe_clusters(), Heading("Each number of clusters"), self.tuning_]
+
+    def _plots(self) -> Plots:
+        counts: Plots = {} if self.tuning_ is None else {"k": lambda: cluster_count_figure(self.tuning_, self.k_)}
+        return super()._plots() | counts
