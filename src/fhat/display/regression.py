@@ -150,8 +150,9 @@ def effect_figure(effects: list[Effect], ylabel: str, level: float) -> Figure:
                     lines += axes.plot(at, fit, color=colour)
             if discrete:
                 names = [short(name, 18) for name in effect.at]
-                crowded = sum(map(len, names)) > (60 if len(grid) == 1 else 22)
-                axes.set_xticks(at, names, **({"rotation": 40, "ha": "right", "fontsize": 8} if crowded else {}))
+                crowded = len(names) * (max(map(len, names)) + 1) > (60 if len(grid) == 1 else 30)
+                slant = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 2 else {}
+                axes.set_xticks(at, names, **({"fontsize": 8} | slant if crowded else {}))
             axes.set_xlabel(short(effect.column))
             if axes.get_subplotspec().is_first_col():
                 axes.set_ylabel(short(ylabel, 40))

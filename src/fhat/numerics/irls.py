@@ -121,6 +121,7 @@ class _Ascent:
                 break
         if not self.family.is_canonical and self.prior.any():
             linear = self._regress(observed=False)[0]
+            converged = converged and linear.kept.sum() >= columns.sum()
         return self._result(linear, free, iterations, converged and not self._is_on_boundary())
 
     def _each(self, task: Callable[[slice], Result]) -> list[Result]:

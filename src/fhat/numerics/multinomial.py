@@ -127,7 +127,7 @@ class _Logit:
         return beta
 
     def _scores(self, beta: Floats) -> Floats:
-        return self.z @ np.vstack([np.zeros(self.z.shape[1]), beta.reshape(self.m, -1)]).T
+        return self.z @ np.vstack([np.zeros(self.z.shape[1]), beta.reshape(self.m, self.z.shape[1])]).T
 
     def _margins(self, scores: Floats) -> Floats:
         return np.asarray(scores[self.own][:, None] - scores)

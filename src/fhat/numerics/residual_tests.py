@@ -79,6 +79,14 @@ def overdispersion(pearson: Floats, expected: Floats, df_resid: int) -> Pattern:
     return Pattern(float(p_value), float(pearson @ pearson) / df_resid)
 
 
+def count_deviate(y: Floats, mu: Floats, dispersion: Floats) -> Floats:
+    """Return the normal deviate as rare as each count, for the long-tailed negative binomial of that dispersion."""
+    excess = np.maximum(dispersion - 1, 1e-6)
+    above = special.betainc(np.maximum(y, 1e-9), mu / excess, excess / (1 + excess))
+    below = special.betainc(mu / excess, y + 1, 1 / (1 + excess))
+    return np.asarray(-special.ndtri(np.minimum(np.minimum(above, below), 0.5)))
+
+
 def durbin_watson(residual: Floats) -> float:
     """Return Durbin and Watson's (1950) statistic, which is near 2 when neighbours are uncorrelated."""
     return float(np.square(np.diff(residual)).sum() / (residual @ residual))

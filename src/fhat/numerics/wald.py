@@ -81,7 +81,7 @@ class Coefficients:
 
         With several predictors it is the geometric mean over them. It is NaN for a group without standard errors.
         """
-        usable = np.isfinite(self.std_errors)
+        usable = self.std_errors > 0
         usable[:, 0] = False
         if not usable.any():
             return np.full(len(groups), np.nan)

@@ -36,6 +36,9 @@ MIN_COOKS = 0.5
 MIN_INFLATION = 10
 
 FITTED = "the fitted values"
+EXACT_FIT = Finding(
+    "exact_fit", "The fit is exact, so the tests mean nothing: check whether a predictor is made from the response."
+)
 
 
 def missing_margins(rewrite: Rewriter) -> list[Finding]:
@@ -78,11 +81,14 @@ def collinearity(design: Design, rewrite: Rewriter) -> list[Finding]:
     if not worst:
         return []
     keys = list(groups)
-    named = listing((f"{', '.join(keys[k])!r} ({number(inflation[k], 3)})" for k in worst), quote=False)
+    named = listing(
+        (f"{', '.join(keys[k])!r} (variance inflation {number(inflation[k], 3)})" for k in worst), quote=False
+    )
     dropped = [term for term in rewrite.formula.terms if set(keys[worst[0]]) <= set(columns_in(*term))]
     message = (
-        f"Collinearity inflates the variance of the coefficients of {named}, so their separate effects are poorly "
-        f"determined, though predictions are not harmed. Drop one, as in {rewrite(drop=dropped)}, or use Ridge."
+        f"The other predictors nearly determine {named}, so separate "
+        f"effects are poorly known, though predictions are not harmed. Drop one, as in {rewrite(drop=dropped)}, "
+        "or use Ridge."
     )
     return [Finding("collinearity", message)]
 
@@ -110,7 +116,8 @@ class ResidualChecks:
         span = least_squares(x, fit.eta[rows], weights, intercept=fit.design.intercept).whiten(x) * root
         residual = fit.pearson[rows] * (-1 if fit.family.link.name == "inverse" else 1)
         residual = residual - span @ (span.T @ residual)
-        candidates = {name: values[rows] for name, values in self._numbers.items()} | {FITTED: self._predictor}
+        candidates = {name: values[rows] for name, values in self._numbers.items() if self.rewrite.terms_of(name)}
+        candidates[FITTED] = self._predictor
         known = fit.family.name == "binomial"
         residual /= np.sqrt(fit.prior[rows] @ fit.prior[rows] / fit.prior[rows].sum()) if known else 1
         total = np.square(fit.deviance[rows]).sum() / fit.prior[rows].mean() if known else residual @ residual
@@ -137,7 +144,7 @@ class ResidualChecks:
         spans = dict(zip(fit.design.blueprint.terms, fit.design.blueprint.spans, strict=True))
         present = {name: self.rewrite.terms_of(name) for name in columns}
         widths = {name: sum(spans[t].stop - spans[t].start for t in terms) for name, terms in present.items()}
-        curves = [(flexible(name, self._numbers[name], max(width, 1)),) for name, width in widths.items()]
+        curves = [(flexible(name, self._numbers[name], width),) for name, width in widths.items()]
         formula = self.rewrite(drop=[term for terms in present.values() for term in terms], add=curves)
         message = f"The residuals bend against {listing(columns)} ({evidence}), so the formula misses a curve"
         return [Finding("non_linearity", f"{message}: try {formula}.")]
@@ -214,9 +221,9 @@ class ResidualChecks:
         size = np.nan_to_num(np.abs(fit.studentized), posinf=np.inf)
         if family.name == "binomial":
             size = size / np.sqrt(fit.prior)
-        elif family.name == "quasipoisson":  # Small counts have a deviance well below their dispersion.
+        elif family.name == "quasipoisson":
             others = (fit.pearson @ fit.pearson - np.square(fit.pearson)) / (fit.df_resid - 1)
-            size = np.minimum(size, np.abs(fit.deviance) / np.sqrt(np.maximum(others, 1e-300)))
+            size = np.minimum(size, residual_tests.count_deviate(fit.y, fit.fitted, others / fit.prior))
         limit = -special.stdtrit(fit.df_resid - 1 if family.estimates_dispersion else np.inf, LEVEL / 2 / len(size))
         rows = _ranked(size, size > limit)
         if not len(rows):

@@ -123,13 +123,14 @@ class GLM(LikelihoodModel):
         if family.name == "gaussian":
             return np.asarray(mu + normal * np.sqrt(variance))
         mu = np.where(mu > 0, mu, np.nan)
+        variance = np.maximum(variance, 1e-24 * mu**2)
+        gamma: Floats = special.gammaincinv(mu**2 / variance, special.ndtr(normal)) * variance / mu
         if family.name == "gamma":
-            return np.asarray(special.gammaincinv(mu**2 / variance, special.ndtr(normal)) * variance / mu)
+            return gamma
         excess = np.maximum(variance / mu - 1, 1e-6)
         counts = np.ceil(special.nbdtrik(special.ndtr(normal), mu / excess, 1 / (1 + excess)))
         # Counts that vary less than Poisson counts have no such distribution, and take the gamma's quantiles.
-        narrow = special.gammaincinv(mu**2 / variance, special.ndtr(normal)) * variance / mu
-        return np.where(variance < mu, np.column_stack([np.floor(narrow[:, 0]), np.ceil(narrow[:, 1])]), counts)
+        return np.where(variance < mu, np.column_stack([np.floor(gamma[:, 0]), np.ceil(gamma[:, 1])]), counts)
 
     def _with_residuals(self, means: Floats, rows: Design) -> Floats:
         if self.family == "gaussian":

@@ -8,14 +8,14 @@ import pandas as pd
 
 from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike
-from fhat.core.errors import OptionError, count, listing
+from fhat.core.errors import DataError, OptionError, count, listing
 from fhat.core.estimator import check_choice
 from fhat.core.records import Finding
 from fhat.design.design import Design
 from fhat.display.summary import Block
 from fhat.display.text import number
 from fhat.models.linear import coefficients
-from fhat.models.linear.checks import ResidualChecks
+from fhat.models.linear.checks import EXACT_FIT, ResidualChecks
 from fhat.models.linear.coefficients import critical_value
 from fhat.models.linear.model import LinearModel
 from fhat.models.linear.nested import Comparand, deviance_test, family_label
@@ -119,8 +119,9 @@ class LikelihoodModel(Classifying, LinearModel):
             return False
         deviance = self.result_.deviance
         weight = len(design) if design.weights is None else design.weights.sum()
-        slack = 1e-6 * deviance + 1e-10 * np.nan_to_num(self.null_deviance_, posinf=0)
-        slack += 1e-8 * weight * len(self._unscaled.values) * bool(self.result_.separated)
+        rounding = 1e-14 * (np.abs(self._unscaled.values) @ np.append(1, np.abs(design.x[0]))).max()
+        slack = 1e-6 * deviance + (1e-10 + rounding) * np.nan_to_num(self.null_deviance_, posinf=0)
+        slack += weight * (1e-8 * len(self._unscaled.values) if self.result_.separated else 1e-14 * (deviance < 1e-12))
         return bool(abs(self._deviance_on(design) - deviance) <= slack)
 
     def _deviance_on(self, design: Design) -> float:
@@ -179,7 +180,10 @@ class LikelihoodModel(Classifying, LinearModel):
             def without(columns: Ints) -> float:
                 if not len(columns):
                     return self.result_.deviance
-                fit = self._maximise(design, design.x.take(np.setdiff1d(np.flatnonzero(kept), columns), axis=1))
+                try:
+                    fit = self._maximise(design, design.x.take(np.setdiff1d(np.flatnonzero(kept), columns), axis=1))
+                except DataError:  # Without the term, the link gives no possible mean.
+                    return np.nan
                 return fit.deviance if fit.converged else np.nan
 
             hypotheses = zip(coefficients.term_hypotheses(self.blueprint_, kept), table["statistic"], strict=True)
@@ -239,9 +243,10 @@ class LikelihoodModel(Classifying, LinearModel):
         return findings
 
     def _residual_findings(self, design: Design, rewrite: Rewriter) -> list[Finding]:
-        exact = self.result_.deviance <= 1e-12 * np.nan_to_num(self.null_deviance_, posinf=0) or not self.null_deviance_
-        if exact or not self.result_.converged:
+        if not self.result_.converged:
             return []
+        if self.result_.deviance <= 1e-12 * np.nan_to_num(self.null_deviance_, posinf=0) or not np.ptp(design.y):
+            return [EXACT_FIT] if self.family_.estimates_dispersion else []
         return ResidualChecks(self._residuals(design), rewrite).all()
 
     def _facts(self) -> dict[str, object]:

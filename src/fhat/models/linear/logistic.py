@@ -118,7 +118,7 @@ class Logistic(LikelihoodModel):
 
     @property
     def _mean_label(self) -> str:
-        return super()._mean_label if self._is_binary else f"probability of each {self._response}"
+        return super()._mean_label if self._is_binary else "probability"
 
     @property
     def _has_deviance_tests(self) -> bool:

@@ -18,7 +18,7 @@ from fhat.design.expressions import Column
 from fhat.design.sample import Sample
 from fhat.display.summary import Block
 from fhat.display.text import number, p_value
-from fhat.models.linear.checks import ResidualChecks
+from fhat.models.linear.checks import EXACT_FIT, ResidualChecks
 from fhat.models.linear.coefficients import critical_value
 from fhat.models.linear.model import LinearModel
 from fhat.models.linear.nested import Comparand, family_label
@@ -158,8 +158,7 @@ class OLS(LinearModel):
     def _residual_findings(self, design: Design, rewrite: Rewriter) -> list[Finding]:
         if not self._is_exact:
             return ResidualChecks(self._residuals(design), rewrite, self.cov).all()
-        message = "The fit is exact, so the tests mean nothing: check whether a predictor is made from the response."
-        return [Finding("exact_fit", message)] if self._df_resid else []
+        return [EXACT_FIT] if self._df_resid else []
 
     @cached_property
     def residual_tests_(self) -> dict[str, float]:

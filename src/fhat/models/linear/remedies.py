@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,14 @@ class Rewriter:
 
     def terms_of(self, column: str) -> list[Term]:
         """Return the main effects that use this column alone."""
-        return [term for term in self.formula.terms if len(term) == 1 and columns_in(*term) == (column,)]
+        return self._main_effects.get((column,), [])
+
+    @cached_property
+    def _main_effects(self) -> dict[tuple[str, ...], list[Term]]:
+        effects: dict[tuple[str, ...], list[Term]] = {}
+        for term in (term for term in self.formula.terms if len(term) == 1):
+            effects.setdefault(columns_in(*term), []).append(term)
+        return effects
 
     @property
     def _written(self) -> str:
