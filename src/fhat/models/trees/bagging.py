@@ -90,7 +90,7 @@ class Bagging(Bagged):
 
     def _scores_of(self, member: Supervised | int, sample: Sample) -> Floats:
         if isinstance(member, int):
-            return np.eye(len(self.classes_))[np.full(len(sample), member)]
+            return np.tile(np.eye(len(self.classes_))[member], (len(sample), 1))
         scores = member.scores(sample)
         if member.task == "regression":
             return scores
@@ -114,7 +114,7 @@ class Bagging(Bagged):
         return self._reader()._new_design(X)
 
     def _labelled_design(self, X: TableLike = None, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Design:
-        return (super() if X is None else self._reader())._labelled_design(X, y, sample_weight)
+        return super()._labelled_design() if X is None else self._reader()._labelled_design(X, y, sample_weight)
 
     def _deviance(self, y: Floats, predicted: Floats) -> Floats:
         return self._member._deviance(y, predicted)
@@ -129,7 +129,7 @@ class Bagging(Bagged):
     def _member_rises(self, member: int, rows: Ints, donors: Ints, error: Callable[[Floats], float]) -> Floats:
         sample, model = self._design.sample.take(rows), self.members_[member]
         errors = [error(self._scores_of(model, shuffled(sample, name, donors))) for name in sample.formula.columns]
-        return np.array(errors) - error(self._scores_of(model, sample))
+        return np.asarray(np.array(errors) - error(self._scores_of(model, sample)))
 
     def importance(self) -> pd.DataFrame:
         """Return the rise in a member's out-of-bag squared error or Brier score when each column is shuffled.

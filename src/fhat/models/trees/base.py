@@ -50,7 +50,7 @@ class TreeModel(Supervised):
 
     def _impurity_shares(self) -> Floats:
         gains = np.array([self.gains_[span].sum() for span in self.blueprint_.spans])
-        return gains / (gains.sum() or 1.0)
+        return np.asarray(gains / (gains.sum() or 1.0))
 
     def _ranked(self, **measures: Floats) -> pd.DataFrame:
         table = pd.DataFrame(measures, index=pd.Index(self.blueprint_.term_names, name="predictor"))

@@ -29,19 +29,8 @@ from fhat.models.trees.reading import Reading
 from fhat.models.tuned import Tuned, check_candidates, is_fixed
 from fhat.numerics.trees import pruning
 from fhat.numerics.trees.bins import bin_columns
-from fhat.numerics.trees.growth import (
-    ALL_SUBSETS,
-    ENTROPY,
-    ERROR,
-    GAIN,
-    ROWS,
-    SQUARES,
-    WEIGHT,
-    Grown,
-    Rules,
-    grow_tree,
-    presort,
-)
+from fhat.numerics.trees.growth import ALL_SUBSETS, Grown, grow_tree, presort
+from fhat.numerics.trees.splitting import ENTROPY, ERROR, GAIN, ROWS, SQUARES, WEIGHT, Rules
 from fhat.numerics.trees.trees import LEAF, Trees
 from fhat.resample.losses import DESCRIPTIONS, Loss, widen
 from fhat.resample.tuning import FoldError, Grid
@@ -130,7 +119,8 @@ class Cart(TreeModel, Tuned):
 
     def _tune(self, design: Design, grow: Callable[[Ints], Prunable], weight: float, alphas: Floats) -> None:
         splits = self._splits(design)
-        shares_columns = splits.keep_all(design.categories()) & design.blueprint.is_fixed
+        categories = [codes - codes.min() for codes in design.categories()]  # A gap counts as a level.
+        shares_columns = splits.keep_all(categories) & design.blueprint.is_fixed
 
         def fold_error(k: int, loss: Loss) -> FoldError:
             train, test = splits[k]

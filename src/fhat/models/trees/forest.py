@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core import parallel, progress
-from fhat.core.arrays import Floats, Ints, TableLike, blocks
+from fhat.core.arrays import Array, Floats, Ints, TableLike, blocks
 from fhat.core.errors import OptionError, count
 from fhat.core.estimator import check_choice, check_number
 from fhat.core.memory import require_memory
@@ -19,7 +19,8 @@ from fhat.models.supervised import Classifying
 from fhat.models.trees.base import NO_LIMIT, TreeModel, class_shares, factor_columns, outputs, row_weights
 from fhat.models.trees.resamples import Bagged, Bags
 from fhat.numerics.trees.bins import bin_columns
-from fhat.numerics.trees.growth import DRAW, GAIN, SQUARES, Rules, grow_trees
+from fhat.numerics.trees.growth import grow_trees
+from fhat.numerics.trees.splitting import DRAW, GAIN, SQUARES, Rules
 from fhat.numerics.trees.trees import LEAF, Trees, total
 
 EXACT_ROWS = 4096
@@ -27,7 +28,7 @@ EXACT_ROWS = 4096
 BINS = 511
 
 
-class Forest(Bagged, TreeModel):
+class Forest(TreeModel, Bagged):
     """Averages unpruned trees, each grown on a bootstrap sample with a few random columns tried at each split."""
 
     max_features: int | float | Literal["all"] | None = None
@@ -66,12 +67,14 @@ class Forest(Bagged, TreeModel):
         rules = Rules(width, SQUARES, min(self.min_leaf, NO_LIMIT), depth, self.max_features_, 2 if width == 1 else 5)
         nodes = min(n / max(self.min_leaf, 4 if self.task == "classification" else 1), 2.0 ** min(depth + 1, 40))
         require_memory(self.n_trees * nodes * (29 + 8 * width), "The forest", "raise min_leaf, or lower n_trees")
-        bins = bin_columns(design.x, factor_columns(design), n if n <= EXACT_ROWS else BINS)
+        bins = bin_columns(
+            design.x, factor_columns(design), n if n <= EXACT_ROWS else BINS, np.uint16 if n > 2**16 else np.uint32
+        )
         bags, y, weights = Bags(design.rows, self.seed_), design.y.astype(float), row_weights(design)
 
         with progress.stage("Growing trees", self.n_trees) as advance:
 
-            def grow(batch: slice) -> tuple[Trees, Floats, Floats | None]:
+            def grow(batch: slice) -> tuple[Trees, Array, Floats | None]:
                 members = range(self.n_trees)[batch]
                 seed = int(np.random.default_rng([self.seed_, batch.start, 1]).integers(2**63))
                 trees, notes = grow_trees(bins, y, weights, rules, [bags[member] for member in members], seed)

@@ -74,7 +74,7 @@ class Reading:
 
     def _axis(self, j: int, low: float, high: float) -> Axis:
         if levels := self.levels[j]:
-            return Axis(self.names[j], np.arange(len(levels.labels) + 1) - 0.5, levels.labels)
+            return Axis(self.names[j], np.arange(-0.5, len(levels.labels), dtype=float), levels.labels)
         margin = 0.03 * (high - low) or 0.5
         cuts = np.unique(self.tree.threshold[(self.tree.column == j) & np.isfinite(self.tree.threshold)])
         cuts = cuts if len(cuts) <= MAX_CELLS else np.linspace(low, high, MAX_CELLS)

@@ -81,10 +81,9 @@ class Bagged(Supervised):
     def _hold(self, design: Design) -> None:
         """Keep the rows for the results that wait to be asked for. Till then the user may change their own array."""
         if (matrix := design.sample.table.matrix) is not None:
-            table = replace(design.sample.table, matrix=matrix.copy())
-            design = replace(
-                design, sample=replace(design.sample, table=table), x=table.matrix if design.x is matrix else design.x
-            )
+            copy = matrix.copy()
+            sample = replace(design.sample, table=replace(design.sample.table, matrix=copy))
+            design = replace(design, sample=sample, x=copy if design.x is matrix else design.x)
         self._design = design
 
     def _left_out(self, task: Callable[[int, Ints], Floats]) -> Iterator[tuple[Ints, Floats | None]]:
@@ -131,7 +130,7 @@ class Bagged(Supervised):
             return self._member_rises(member, rows, donors, lambda scores: float(loss(y, scores) @ shares))
 
         found = [each for _, each in self._left_out(rises) if each is not None]
-        return np.asarray(np.mean(found or [np.nan], axis=0))
+        return np.asarray(np.mean(found, axis=0) if found else np.nan)
 
     @property
     def _rise_label(self) -> str:

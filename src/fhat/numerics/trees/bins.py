@@ -6,7 +6,8 @@ import numpy as np
 
 from fhat.core import parallel
 from fhat.core.arrays import Array, Bools, Floats, Ints, blocks
-from fhat.core.kernel import frozen, kernel
+from fhat.core.kernel import frozen
+from fhat.numerics.trees.lean import lean
 
 MANY_LEVELS = 32
 """A factor with more levels has so many subsets that one always fits by chance, so its gains are discounted."""
@@ -29,7 +30,7 @@ def bin_columns(x: Floats, is_factor: Bools, most: int, dtype: Any = np.uint32) 
     """Give each value its own bin, unless a numeric column has more than `most`. `dtype` is widened if need be."""
     n, p = x.shape
     levels = np.nan_to_num(np.fmax.reduce(x[:, is_factor], axis=0)).max(initial=0) + 1
-    codes = np.empty((p, n), np.promote_types(dtype, np.min_scalar_type(max(min(most, n), int(levels)))))
+    codes = np.zeros((p, n), np.promote_types(dtype, np.min_scalar_type(max(min(most, n), int(levels)))))
     lows, highs = [np.empty(0)] * p, [np.empty(0)] * p
 
     def encode(columns: slice) -> None:
@@ -53,7 +54,7 @@ def _ranges(values: Floats, most: int) -> tuple[Floats, Floats]:
     return low[:size], high[:size]
 
 
-@kernel
+@lean
 def _cut(ordered: Floats, most: int, low: Floats, high: Floats) -> int:
     n, distinct = len(ordered), 0
     for i in range(n):
@@ -77,16 +78,16 @@ def _cut(ordered: Floats, most: int, low: Floats, high: Floats) -> int:
     return size
 
 
-@kernel
+@lean
 def _encode(values: Floats, high: Floats, codes: Array) -> None:
-    """Bisect for a block of values in step, so that no branch is guessed. NaN is above no bin, and stays at 0."""
+    """Count the bins below each value, a bit at a time and for a block in step. NaN is above none, and stays at 0."""
+    bits = 0
+    while 1 << bits < len(high):
+        bits += 1
+    last = np.uint32(len(high) - 1)
     for start in range(0, len(values), 256):
         block, found = values[start : start + 256], codes[start : start + 256]
-        found[:] = 0
-        span = len(high)
-        while span > 1:
-            half = span // 2
-            edges = high[half - 1 :]
+        for bit in range(bits - 1, -1, -1):
+            below = (1 << bit) - 1
             for i in range(len(block)):
-                found[i] += half * (edges[found[i]] < block[i])
-            span -= half
+                found[i] += (high[min(np.uint32(found[i] + below), last)] < block[i]) << bit

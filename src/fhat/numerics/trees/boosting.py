@@ -12,14 +12,17 @@ from fhat.core.kernel import frozen
 from fhat.core.memory import require_memory
 from fhat.numerics.trees import histograms
 from fhat.numerics.trees.bins import bin_columns
-from fhat.numerics.trees.growth import ALL_SUBSETS, GAIN, SQUARES, Grown, Rules, grow_tree, presort
+from fhat.numerics.trees.growth import ALL_SUBSETS, Grown, grow_tree, presort
 from fhat.numerics.trees.histograms import GAUSSIAN, MULTINOMIAL, POISSON, Cases, Growth, Settings
 from fhat.numerics.trees.pruning import subtree
+from fhat.numerics.trees.splitting import GAIN, SQUARES, Rules
 from fhat.numerics.trees.trees import LEAF, Nodes, Trees
 
 EXACT_ROWS = 1024
 """Up to this many rows, every value has its own bin. Larger tables have `BINS` for each numeric column."""
 BINS = 255
+RIDGE = 0.25
+"""The greatest curvature that one row's log odds can have."""
 _SHARD_CELLS = 2**19  # Below this many cells for each thread, a job is over before a thread has woken.
 
 
@@ -56,9 +59,9 @@ class GradientBooster:
         self.bins = bin_columns(x, is_factor, n if n <= EXACT_ROWS else BINS, np.uint8 if n > 2**16 else np.uint16)
         self.start = _best_constant(y, weights, offset, family)
         self.importance = np.zeros(x.shape[1])
-        # A leaf's curvature gains that of a few rows, which keeps a step finite where all its rows are alike.
+        # A leaf's curvature gains that of one row, which keeps a step finite where all its rows are alike.
         ridge = (
-            0.0 if family == GAUSSIAN else float(np.mean(weights * y) if family == POISSON else 0.25 * weights.mean())
+            0.0 if family == GAUSSIAN else float(np.mean(weights * y) if family == POISSON else RIDGE * weights.mean())
         )
         leaves = int(max(2, min(max_leaves, n // min_leaf)))
         self.settings = Settings(
@@ -75,7 +78,7 @@ class GradientBooster:
         spans, cuts = np.zeros((shards, self.settings.max_leaves + 1, 2), np.int64), np.arange(shards + 1) * n // shards
         spans[:, -1] = np.column_stack([cuts[:-1], cuts[1:]])
         return Cases(
-            codes=np.ascontiguousarray(self.bins.codes.T),
+            codes=self.bins.codes.T.ravel(),
             y=frozen(y),
             weights=frozen(weights),
             scores=scores,
@@ -85,6 +88,7 @@ class GradientBooster:
             spans=spans,
             peaks=np.empty((shards, 2)),
             squares=np.empty(shards, np.int64),
+            gathered=np.empty((shards, 3, histograms.BLOCK), np.int64),
         )
 
     def _growth(self, shards: int) -> Growth:
@@ -130,7 +134,7 @@ def _best_constant(y: Array, weights: Floats, offset: Floats | None, family: int
         return np.array([np.average(y if offset is None else y - offset, weights=weights)])
     if family == POISSON:
         exposure = weights.sum() if offset is None else weights @ np.exp(offset)
-        return np.log([max(weights @ y / exposure, 1e-100)])  # A fold may hold nothing but zeros.
+        return np.full(1, np.log(max(float(weights @ y / exposure), 1e-100)))  # A fold may hold nothing but zeros.
     logs: Floats = np.log(np.bincount(y, weights))
     return logs if family == MULTINOMIAL else np.diff(logs)
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fhat.core.arrays import Array, Floats, Ints
-from fhat.core.kernel import kernel
 from fhat.numerics.trees.bins import Bins
+from fhat.numerics.trees.lean import Whole, inner, lean
 from fhat.numerics.trees.trees import BOTH, LEAF, LEFT, RIGHT, Nodes
 
 GAUSSIAN, POISSON, BINOMIAL, MULTINOMIAL = range(4)
@@ -25,7 +25,7 @@ NODE, GRADIENT, CURVATURE, COLUMN, CUT, GAP = range(6)
 """What is known of a leaf: its node and sums, and its best split."""
 
 MAX_STEP = 4.0  # On the scale of a logarithm, a longer Newton step is not to be trusted.
-_BLOCK = 1024
+BLOCK = 512
 
 
 class Settings(NamedTuple):
@@ -43,7 +43,7 @@ class Cases(NamedTuple):
     """The training rows."""
 
     codes: Array
-    """Row × column."""
+    """Row after row."""
     y: Floats
     weights: Floats
     scores: Floats
@@ -57,6 +57,7 @@ class Cases(NamedTuple):
     peaks: Floats
     """Each shard's greatest gradient and curvature."""
     squares: Ints
+    gathered: Ints
 
 
 class Growth(NamedTuple):
@@ -76,15 +77,15 @@ class Growth(NamedTuple):
     importance: Floats
 
 
-@kernel
+@lean
 def run(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: Nodes, roots: Ints) -> None:
     """Grow all the trees on one shard, without a return to Python."""
     while plan(bins, cases, settings, growth, nodes, roots):
         work(bins, cases, settings, growth, np.int64(0))
 
 
-@kernel
-def work(bins: Bins, cases: Cases, settings: Settings, growth: Growth, shard: int) -> None:
+@lean
+def work(bins: Bins, cases: Cases, settings: Settings, growth: Growth, shard: Whole) -> None:
     """Do the current job on one shard."""
     state, spans, rows = growth.state, cases.spans[shard], cases.rows[0]
     job, output, start, end = state[JOB], state[TREE] % len(cases.scores), spans[-1, 0], spans[-1, 1]
@@ -102,7 +103,10 @@ def work(bins: Bins, cases: Cases, settings: Settings, growth: Growth, shard: in
     if job == ROOT:
         y, weights, means, gradients = cases.y, cases.weights, cases.means[output], cases.gradients
         per_gradient, per_curvature, squares = 1 / growth.units[0], 1 / growth.units[1], 0
-        per_square, salt = 0.5 ** (61 - settings.count_bits), settings.seed + state[TREE] // len(cases.scores) * len(y)
+        per_square, salt = (
+            1 / (1 << 61 - settings.count_bits),
+            settings.seed + state[TREE] // len(cases.scores) * len(y),
+        )
         for i in range(np.uint32(start), np.uint32(end)):
             gradient, curvature = _derivatives(y[i], weights[i], means[i], settings.family, output)
             used = settings.subsample == 1 or _uniform(salt + np.int64(i)) < settings.subsample
@@ -120,10 +124,17 @@ def work(bins: Bins, cases: Cases, settings: Settings, growth: Growth, shard: in
         spans[parent, small] = middle
     if new + 1 < settings.max_leaves:
         histogram = growth.histograms[settings.max_leaves + shard - 1 if shard else new]
-        _tally(cases.codes, bins.starts, rows[spans[new, 0] : spans[new, 1]], cases.gradients, histogram)
+        _tally(
+            cases.codes,
+            bins.starts,
+            rows[spans[new, 0] : spans[new, 1]],
+            cases.gradients,
+            histogram,
+            cases.gathered[shard],
+        )
 
 
-@kernel
+@inner
 def _uniform(key: int) -> float:
     """Hash a key to a uniform number, with the mixer of SplitMix64 (Steele, Lea and Flood 2014)."""
     bits = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
@@ -132,7 +143,7 @@ def _uniform(key: int) -> float:
     return float(bits >> np.uint64(11)) / 2.0**53
 
 
-@kernel
+@inner
 def _derivatives(y: float, weight: float, mean: float, family: int, output: int) -> tuple[float, float]:
     """Return the log likelihood's slope, and its curvature, in one row's score."""
     target = 1.0 * (y == output) if family == MULTINOMIAL else y
@@ -140,7 +151,7 @@ def _derivatives(y: float, weight: float, mean: float, family: int, output: int)
     return weight * (target - mean), weight * variance
 
 
-@kernel
+@inner
 def _means(
     y: Floats, weights: Floats, scores: Floats, means: Floats, family: int, start: int, end: int, peaks: Floats
 ) -> None:
@@ -168,7 +179,7 @@ def _means(
     peaks[0], peaks[1] = steepest, sharpest
 
 
-@kernel
+@inner
 def _partition(rows: Array, codes: Array, sides: Array, spare: Array) -> int:
     moved = 0
     for i in range(len(rows)):
@@ -181,37 +192,41 @@ def _partition(rows: Array, codes: Array, sides: Array, spare: Array) -> int:
     return len(rows) - moved
 
 
-@kernel
-def _tally(codes: Array, starts: Ints, rows: Array, gradients: Ints, histogram: Ints) -> None:
+@inner
+def _tally(codes: Array, starts: Ints, rows: Array, gradients: Ints, histogram: Ints, gathered: Ints) -> None:
     """Take a block of rows through four columns at a time, whose bins then stay in the fastest cache."""
-    for b in range(len(histogram)):
-        histogram[b] = 0
-    p, one = codes.shape[1], np.uint64(1)
-    for first in range(0, len(rows), _BLOCK):
-        block = rows[first : first + _BLOCK]
-        for group in range(p // 4):
-            j = np.uint64(4 * group)
-            k, m, n = j + one, j + np.uint64(2), j + np.uint64(3)
-            at_j, at_k, at_m, at_n = (
-                np.uint64(starts[j]),
-                np.uint64(starts[k]),
-                np.uint64(starts[m]),
-                np.uint64(starts[n]),
-            )
-            for row in block:
-                gradient, curvature = gradients[row, 0], gradients[row, 1]
-                for b in (at_j + codes[row, j], at_k + codes[row, k], at_m + codes[row, m], at_n + codes[row, n]):
-                    histogram[b + b] += gradient
-                    histogram[b + b + one] += curvature
-        for rest in range(p - p % 4, p):
-            j, at_j = np.uint64(rest), np.uint64(starts[rest])
-            for row in block:
-                b = at_j + codes[row, j]
-                histogram[b + b] += gradients[row, 0]
-                histogram[b + b + one] += gradients[row, 1]
+    for i in range(len(histogram)):
+        histogram[i] = 0
+    p, one = len(starts) - 1, np.uint64(1)
+    for first in range(0, len(rows), BLOCK):
+        block = rows[first : first + BLOCK]
+        for i in range(len(block)):  # In so tight a loop the reads from memory overlap, so it fetches the codes too.
+            row = block[i]
+            gathered[0, i], gathered[1, i] = gradients[row, 0], gradients[row, 1]
+            gathered[2, i] = codes[np.uint64(row * p)] + codes[np.uint64(row * p + p - 1)]
+        for j in range(0, p - 3, 4):
+            four, a, b = codes[j:], histogram[2 * starts[j] :], histogram[2 * starts[j + 1] :]
+            c, d = histogram[2 * starts[j + 2] :], histogram[2 * starts[j + 3] :]
+            for i in range(len(block)):
+                at, gradient, curvature = np.uint64(block[i] * p), gathered[0, i], gathered[1, i]
+                in_a, in_b, in_c, in_d = four[at], four[at + one], four[at + np.uint64(2)], four[at + np.uint64(3)]
+                _add(a, in_a, gradient, curvature)
+                _add(b, in_b, gradient, curvature)
+                _add(c, in_c, gradient, curvature)
+                _add(d, in_d, gradient, curvature)
+        for j in range(p - p % 4, p):
+            a = histogram[2 * starts[j] :]
+            for i in range(len(block)):
+                _add(a, codes[np.uint64(block[i] * p + j)], gathered[0, i], gathered[1, i])
 
 
-@kernel
+@inner
+def _add(column: Ints, code: int, gradient: int, curvature: int) -> None:
+    column[np.uint64(2 * code)] += gradient
+    column[np.uint64(2 * code + 1)] += curvature
+
+
+@lean
 def plan(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: Nodes, roots: Ints) -> bool:
     """Take in the job just done and set the next. Return whether there is one."""
     state, units, histograms, leaves, gains, values, sides, ranks, keys, importance = growth
@@ -224,8 +239,8 @@ def plan(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: No
     if job == MEANS:
         units[0] = units[1] = 0.0
         for shard in range(len(cases.peaks)):
-            units[0] = max(units[0], cases.peaks[shard, 0] * 0.5 ** (61 - bits))
-            units[1] = max(units[1], cases.peaks[shard, 1] * 0.5 ** (62 - 2 * bits))
+            units[0] = max(units[0], cases.peaks[shard, 0] / (1 << 61 - bits))
+            units[1] = max(units[1], cases.peaks[shard, 1] / (1 << 62 - 2 * bits))
         state[JOB] = ROOT
         return True
 
@@ -244,7 +259,7 @@ def plan(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: No
         for shard in range(len(cases.squares)):
             squares += cases.squares[shard]
         leaves[0, GRADIENT], leaves[0, CURVATURE] = gradient, curvature
-        units[2] = squares * 2.0 ** (61 - bits) / max(curvature >> bits, 1)
+        units[2] = float(squares) * (1 << 61 - bits) / max(curvature >> bits, 1)
     elif not is_full:
         other = histograms[parent]
         for b in range(len(fresh)):
@@ -274,7 +289,7 @@ def plan(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: No
     return True
 
 
-@kernel
+@inner
 def _search(
     bins: Bins, histogram: Ints, leaf: Ints, settings: Settings, ridge: float, noise: float, ranks: Ints, keys: Floats
 ) -> float:
@@ -291,7 +306,7 @@ def _search(
         by_level, size, trust = bins.is_factor[j], len(column) // 2, 1.0
         if by_level:
             size = _order_levels(column, bits, ridge, ranks, keys)
-        if bins.is_wide[j]:  # As in `growth._trust`.
+        if bins.is_wide[j]:  # As in `splitting._trust`.
             between = -(float(gradient) ** 2) / (curvature >> bits)
             for r in range(size):
                 between += float(column[2 * ranks[r]]) ** 2 / (column[2 * ranks[r] + 1] >> bits)
@@ -319,7 +334,7 @@ def _search(
     return best
 
 
-@kernel
+@inner
 def _order_levels(column: Ints, bits: int, ridge: float, ranks: Ints, keys: Floats) -> int:
     """Put the bins that hold rows in the order of their Newton steps, by Shell's sort. Return their number."""
     size = 0
@@ -336,7 +351,7 @@ def _order_levels(column: Ints, bits: int, ridge: float, ranks: Ints, keys: Floa
     return size
 
 
-@kernel
+@inner
 def _split(
     bins: Bins,
     histogram: Ints,

@@ -62,8 +62,8 @@ def _pool(column: Array, left: Array, saved: Floats) -> Floats:
         alpha[node], splits[node] = 0.0, 1.0
         if column[node] == LEAF:
             continue
-        one = np.int64(left[node] if column[left[node]] != LEAF else -1)
-        other = np.int64(left[node] + 1 if column[left[node] + 1] != LEAF else -1)
+        one = left[node] if column[left[node]] != LEAF else -1
+        other = left[node] + 1 if column[left[node] + 1] != LEAF else -1
         while True:
             tail = size
             while one >= 0 and other >= 0:

@@ -10,6 +10,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, Bools, Floats, Ints, blocks
 from fhat.core.kernel import frozen, kernel
 from fhat.core.records import record
+from fhat.numerics.trees.lean import inner, lean
 
 LEAF = -1
 LEFT, RIGHT, BOTH = 0, 1, 2
@@ -31,14 +32,14 @@ class Nodes(NamedTuple):
     @classmethod
     def empty(cls, size: int, width: int, is_factor: Bools, subsets: int) -> "Nodes":
         """Make room for trees to grow in."""
-        shapes = [size, size, size, size, size, (size, width), subsets]
-        column, left, threshold, gap, share, value, levels = map(np.empty, shapes, _DTYPES)
-        return cls(column, left, threshold, gap, share, value, levels, is_factor)
+        shapes = [(size,)] * 5 + [(size, width), (subsets,)]
+        arrays: list[Any] = [np.empty(shape, dtype) for shape, dtype in zip(shapes, _DTYPES, strict=False)]
+        return cls._make([*arrays, is_factor])
 
     def trees(self, roots: Ints, size: int, subsets: int) -> "Trees":
         """Return a copy of the part that was used."""
-        used: list[Any] = [array[:size].copy() for array in self[:6]] + [self.subsets[:subsets].copy()]
-        return Trees(*[*used, self.is_factor, roots])
+        column, left, threshold, gap, share, value = (array[:size].copy() for array in self[:6])
+        return Trees(column, left, threshold, gap, share, value, self.subsets[:subsets].copy(), self.is_factor, roots)
 
 
 _DTYPES = (np.int32, np.int32, np.float64, np.int8, np.float32, np.float64, np.int32, np.bool_)
@@ -79,7 +80,8 @@ class Trees:
         if len(parts) == 1:
             return parts[0]
         whole = {item.name: [getattr(part, item.name) for part in parts] for item in fields(Trees)}
-        joined = {name: np.concatenate(arrays) for name, arrays in whole.items()} | {"is_factor": parts[0].is_factor}
+        joined: dict[str, Any] = {name: np.concatenate(arrays) for name, arrays in whole.items()}
+        joined["is_factor"] = parts[0].is_factor
         node = tree = subset = 0
         for part in parts:
             own = slice(node, node + len(part.column))
@@ -128,7 +130,7 @@ class Trees:
     def reach(self, x: Floats) -> Array:
         """Return where each row stops (tree × row): at a leaf, or at the first split that sends it both ways."""
         nodes, x = self.nodes, self._checked(x)
-        reached, waiting = np.empty((len(self), len(x)), np.uint32), np.empty(len(x), np.uint32)
+        reached, waiting = np.empty((len(self), len(x)), np.uint32), np.empty((3, len(x)), np.uint32)
         for root, ends in zip(self._roots.tolist(), reached, strict=True):
             _descend(nodes, root, x, ends, waiting)
         return reached
@@ -195,7 +197,7 @@ def _is_sound(nodes: Nodes, roots: Ints) -> bool:
     return strays == 0
 
 
-@kernel
+@inner
 def _side(value: float, threshold: float, gap: int, is_factor: bool, subsets: Array) -> int:
     if np.isnan(value):
         return gap
@@ -209,35 +211,38 @@ def _side(value: float, threshold: float, gap: int, is_factor: bool, subsets: Ar
     return subsets[at] & 1 if subsets[at] >> 1 == level else BOTH
 
 
-@kernel
+@lean
 def _descend(nodes: Nodes, root: int, x: Floats, reached: Array, waiting: Array) -> None:
     """Move all the rows a level at a time: their steps are independent, so the processor overlaps them."""
     column, left, threshold, gap, _, _, subsets, is_factor = nodes
+    rows, at, goes_on = waiting[0], waiting[1], waiting[2]
     for i in range(len(x)):
-        reached[i], waiting[i] = root, i
+        reached[i], rows[i], at[i] = root, i, root
     count = len(x) if column[root] != LEAF else 0
     while count:
-        kept = 0
         for k in range(count):
-            i = waiting[k]
-            node = reached[i]
+            node = at[k]
             j = np.uint32(column[node])
-            value = x[i, j]
+            value = x[rows[k], j]
             side = np.int64(value > threshold[node])
             if is_factor[j] or np.isnan(value):
                 side = np.int64(_side(value, threshold[node], gap[node], is_factor[j], subsets))
                 if side == BOTH:
+                    goes_on[k] = False
                     continue
             child = np.uint32(left[node] + side)
-            reached[i], waiting[np.uint32(kept)] = child, i
-            kept += column[child] != LEAF
-        count = kept
+            at[k], goes_on[k] = child, column[child] != LEAF
+        moving, count = count, 0
+        for k in range(moving):
+            row, node, more = rows[k], at[k], goes_on[k]
+            reached[row], rows[np.uint32(count)], at[np.uint32(count)] = node, row, node
+            count += more
 
 
 @kernel
 def _add(nodes: Nodes, roots: Ints, x: Floats, sums: Floats) -> None:
     column, left, threshold, gap, share, value, subsets, is_factor = nodes
-    reached, waiting = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    reached, waiting = np.empty(_BLOCK, np.uint32), np.empty((3, _BLOCK), np.uint32)
     stack, parts = np.empty(len(column), np.int64), np.empty(len(column), np.float64)
     width = value.shape[1]
     for t in range(len(roots)):

@@ -1,0 +1,267 @@
+"""Forests, bagging and boosting, against their definitions and in seeded simulations."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit, softmax
+
+import fhat as fh
+from fhat.core import progress
+from fhat.models.trees.resamples import Bags
+from fhat.numerics.trees import boosting
+from fhat.numerics.trees.bins import bin_columns
+
+F = "y ~ x + z + g"
+
+
+@pytest.fixture
+def gappy(d):
+    rng = np.random.default_rng(0)
+    return d.assign(x=d.x.mask(rng.random(240) < 0.1), g=d.g.mask(rng.random(240) < 0.1), w=rng.uniform(0.5, 2, 240))
+
+
+@pytest.mark.parametrize("most", [2, 7, 255, 2000])
+def test_bins_hold_their_values(most):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 4))
+    x[:1200, 1], x[::7, 2], x[:, 3] = 0, np.nan, x[:, 3].round()
+    bins = bin_columns(x, np.zeros(4, bool), most)
+    for j, values in enumerate(x.T):
+        known, at = ~np.isnan(values), bins.starts[j] + bins.codes[j]
+        assert_array_equal(bins.codes[j] > 0, known)
+        assert ((bins.low[at] <= values) & (values <= bins.high[at]))[known].all()
+        distinct = len(np.unique(values[known]))
+        assert bins.codes[j].max() == distinct if distinct <= most else 0.8 * most < bins.codes[j].max() <= most
+
+
+@pytest.mark.parametrize("kind", ["Regressor", "Classifier"])
+def test_a_forest_that_tries_every_column_is_bagged_cart(gappy, kind):
+    data = gappy if kind == "Regressor" else gappy.assign(y=pd.qcut(gappy.y, 3, labels=list("lmh")))
+    forest = getattr(fh, "Forest" + kind)(F, n_trees=6, max_features="all", min_leaf=6).fit(data, sample_weight="w")
+    bagged = fh.Bagging(getattr(fh, "Tree" + kind)(F, alpha=0, min_leaf=6), n_trees=6).fit(data, sample_weight="w")
+    method = "predict" if kind == "Regressor" else "predict_proba"
+    assert_allclose(getattr(forest, method)(data), getattr(bagged, method)(data), atol=1e-9)
+    assert_allclose(forest.out_of_bag_.scores, bagged.out_of_bag_.scores, atol=1e-9)
+    assert_allclose(forest.importance().permutation, bagged.importance().permutation)
+
+
+def test_out_of_bag_predictions_come_from_members_that_never_saw_the_row(d):
+    model = fh.Bagging(fh.OLS(F), n_trees=5).fit(d)
+    copies = [Bags(model._design.rows, model.seed_)[k] for k in range(5)]
+    each = pd.DataFrame([fh.OLS(F).fit(d.loc[d.index.repeat(c)]).predict(d) for c in copies])
+    assert_allclose(model.predict(d), each.mean())
+    unseen = each.where(np.array(copies) == 0)
+    assert_allclose(model.oob_predictions_, unseen.mean())
+    assert_allclose(model.oob_curve_, [((unseen[:k].mean() - d.y) ** 2).mean() for k in range(1, 6)])
+
+
+def test_bagging_copes_with_samples_that_lack_a_class_or_a_level(d, tmp_path):
+    data = d[:30].assign(sold=["Yes"] + ["No"] * 29, g=["rare", *d.g[1:30]])
+    model = fh.Bagging(fh.TreeClassifier("sold ~ x + g", alpha=0, min_leaf=1), n_trees=20).fit(data)
+    model.save(tmp_path / "bag.fhat")
+    assert_allclose(fh.load(tmp_path / "bag.fhat").predict_proba(data).sum(axis=1), 1)
+    assert model.oob_probabilities_[0, 1] == 0
+    with pytest.raises(fh.DataError, match="novel"):
+        model.predict(data.assign(g="novel"))
+
+
+def test_groups_stay_out_of_bag_together():
+    rng = np.random.default_rng(0)
+    x, y = np.repeat(rng.normal(size=(60, 3)), 8, axis=0), np.repeat(rng.normal(size=60), 8)
+    forest = fh.ForestRegressor(n_trees=40)
+    assert forest.fit(x, y).oob_error_ < 0.3 * y.var()
+    assert forest.fit(x, y, group=np.arange(480) // 8).oob_error_ > 0.9 * y.var()
+
+
+def test_later_changes_to_the_array_do_not_reach_the_out_of_bag_error(d):
+    x = d[["x", "z"]].to_numpy().copy(order="C")
+    asked, waiting = (fh.ForestRegressor(n_trees=10).fit(x, d.y) for _ in range(2))
+    error = asked.oob_error_
+    x[:] = 0
+    assert waiting.oob_error_ == error
+
+
+def test_permutation_importance_is_not_misled_by_many_values():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"noise": rng.normal(size=600), "switch": rng.integers(2, size=600)})
+    table = fh.ForestRegressor(n_trees=60).fit(x, 0.7 * x.switch + rng.normal(size=600)).importance()
+    assert table.index[0] == "switch"
+    assert table.impurity.idxmax() == "noise"
+
+
+def test_forest_intervals_cover_and_follow_the_noise():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(2500, 4))
+    y = 3 * x[:, 1] + np.where(x[:, 0] > 0.5, 2, 0.5) * rng.normal(size=2500)
+    forest = fh.ForestRegressor(n_trees=150).fit(x[:1000], y[:1000])
+    limits, noisy = forest.predict_interval(x[1000:], level=0.9), x[1000:, 0] > 0.5
+    assert 0.87 < ((limits.lower <= y[1000:]) & (y[1000:] <= limits.upper)).mean() < 0.96
+    width = limits.upper - limits.lower
+    assert width[noisy].mean() > 1.6 * width[~noisy].mean()
+    with pytest.raises(fh.OptionError, match="needs 199 trees"):
+        forest.predict_interval(x, level=0.99)
+
+
+WIDE = [fh.TreeRegressor(max_depth=4, alpha=0), fh.ForestRegressor(n_trees=20), fh.BoostingRegressor(n_trees=40)]
+
+
+@pytest.mark.parametrize("model", WIDE, ids=repr)
+def test_a_factor_with_thousands_of_levels_wins_only_on_merit(model):
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"a": rng.normal(size=6000), "id": pd.Categorical(rng.integers(2000, size=6000))})
+    y = 0.3 * x.a + rng.normal(size=6000)
+    assert model.clone().fit(x, y).importance().impurity["id"] < 0.1
+    effects = 2 * rng.normal(size=2000)[x.id.to_numpy(int)]
+    assert np.corrcoef(model.clone().fit(x, y + effects).predict(x), effects)[0, 1] > 0.7
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_boosted_stumps_are_exact_stumps_of_the_residuals(gappy, weights):
+    fit = np.full(240, np.average(gappy.y, weights=weights and gappy.w))
+    for _ in range(12):
+        stump = fh.TreeRegressor(F, max_depth=1, min_leaf=3, alpha=0)
+        fit += 0.5 * stump.fit(gappy.assign(y=gappy.y - fit), sample_weight=weights).predict(gappy)
+    model = fh.BoostingRegressor(F, n_trees=12, max_leaves=2, min_leaf=3, learning_rate=0.5)
+    assert_allclose(model.fit(gappy, sample_weight=weights).predict(gappy), fit, atol=1e-9)
+
+
+def test_a_boosted_tree_grows_best_first(gappy):
+    rng = np.random.default_rng(1)
+    x = np.column_stack([gappy.x, gappy.z, rng.normal(size=(240, 4))])
+    y, leaves = gappy.y.to_numpy(), [np.arange(240)]
+
+    def best_split(rows):
+        stump = fh.TreeRegressor(max_depth=1, alpha=0).fit(x[rows], y[rows])
+        fit = stump.predict(x[rows])
+        return stump.gains_.sum(), [rows[fit == fit[0]], rows[fit != fit[0]]]
+
+    for _ in range(8):
+        splits = [best_split(rows) for rows in leaves]
+        best = np.argmax([gain for gain, _ in splits])
+        leaves[best : best + 1] = splits[best][1]
+    got = fh.BoostingRegressor(n_trees=1, max_leaves=9, min_leaf=5, learning_rate=1).fit(x, y).predict(x)
+    for rows in leaves:
+        assert_allclose(got[rows], y[rows].mean())
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_boosting_takes_newton_steps_on_the_log_odds(classes):
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(300, 1))
+    y = (rng.integers(classes, size=300) + x[:, 0] * (rng.random(300) < 0.5)).clip(max=classes - 1)
+    truth = np.eye(classes)[y]
+    mean, scores = truth.mean(axis=0), np.zeros((2, classes))
+    for side in (0, 1):
+        rows = truth[x[:, 0] == side]
+        scores[side] = 0.3 * (rows - mean).sum(axis=0) / (len(rows) * mean * (1 - mean) + boosting.RIDGE)
+    want = softmax(np.log(mean) + scores, axis=1)[:, 1] if classes > 2 else expit(np.diff(np.log(mean)) + scores[:, 1])
+    model = fh.BoostingClassifier(n_trees=1, learning_rate=0.3).fit(x, y)
+    assert_allclose(model.predict_proba([[0], [1]])[:, 1], want)
+    shares = pd.DataFrame(truth).groupby(x[:, 0]).mean()
+    assert_allclose(model.clone(n_trees=100).fit(x, y).predict_proba([[0], [1]]), shares, atol=1e-5)
+
+
+def test_boosted_counts_converge_to_the_rates():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": list("abc") * 100, "days": rng.uniform(1, 9, 300)})
+    data["n"] = rng.poisson(data.days * np.tile([0.2, 1, 30], 100))
+    model = fh.BoostingRegressor("n ~ g + offset(log(days))", family="poisson", n_trees=400, learning_rate=0.3).fit(
+        data
+    )
+    totals = data.groupby("g").sum()
+    assert_allclose(model.predict({"g": list("abc"), "days": [2, 2, 2]}), 2 * totals.n / totals.days, rtol=1e-4)
+
+
+def test_stumps_give_an_additive_model(d):
+    model = fh.BoostingRegressor("I(x * z) ~ x + z", n_trees=50, max_leaves=2).fit(d)
+    assert abs(model.predict({"x": [-1, -1, 1, 1], "z": [-1, 1, -1, 1]}) @ [1, -1, -1, 1]) < 1e-12
+
+
+def test_shards_of_rows_give_the_same_trees(gappy, monkeypatch):
+    model = fh.BoostingClassifier("g ~ x + z + y + sold + w", n_trees=4, subsample=0.7)
+    data = gappy.dropna(subset="g")
+    whole = model.clone(n_jobs=1).fit(data).predict_proba(data)
+    monkeypatch.setattr(boosting, "_SHARD_CELLS", 1)
+    assert_array_equal(model.clone(n_jobs=3).fit(data).predict_proba(data), whole)
+    assert (model.clone(subsample=1).fit(data).predict_proba(data) != whole).any()
+
+
+@pytest.mark.parametrize(
+    ("model", "loss"),
+    [
+        (fh.BoostingRegressor(F, max_leaves=4, min_leaf=5, subsample=0.8), "mse"),
+        (fh.BoostingClassifier("g ~ x + y", max_leaves=4, min_leaf=5), "brier"),
+        (fh.AdaBoost("sold ~ x + g"), "brier"),
+    ],
+    ids=repr,
+)
+def test_the_path_of_rounds_equals_refitting(d, model, loss):
+    tuned = model.clone(n_trees=[30, 1, 7], cv=3).fit(d)
+    want = [fh.cross_validate(model.clone(n_trees=k), d, cv=3, loss=loss).error for k in (30, 1, 7)]
+    assert_allclose(tuned.tuning_.error, want)
+    assert tuned.n_trees_ == tuned.tuning_.error.idxmin()
+
+
+def test_boosting_stops_early_on_noise_and_holds_out_rows_of_a_large_table():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(12_000, 2))
+    model = fh.BoostingRegressor().fit(x, rng.normal(size=12_000))
+    assert model.n_trees_ < 10
+    assert len(model.tuning_) <= 100
+    assert len(model._splits(model._labelled_design(x, x[:, 0]))) == 1
+
+
+def test_staged_error_is_that_of_the_shorter_fits(d):
+    model = fh.BoostingClassifier("g ~ x + y", n_trees=9).fit(d[:150])
+    short = model.clone(n_trees=4).fit(d[:150])
+    assert_allclose(model.staged_error(d[150:])[4], 1 - short.score(d[150:]))
+
+
+def test_adaboost_follows_samme(d):
+    weights, votes, alphas = np.full(240, 1 / 240), np.zeros((240, 3)), []
+    for _ in range(8):
+        stump = fh.TreeClassifier("g ~ x + y", max_depth=1, min_leaf=1, alpha=0).fit(d, sample_weight=weights)
+        wrong = stump.predict(d) != d.g.to_numpy()
+        error = weights @ wrong / weights.sum()
+        alphas.append(np.log((1 - error) / error) / 2 + np.log(2) / 2)
+        weights = weights * np.exp(2 * alphas[-1] * wrong)
+        votes += alphas[-1] * (stump.predict(d)[:, None] == stump.classes_)
+    model = fh.AdaBoost("g ~ x + y", n_trees=8).fit(d)
+    assert_allclose(model.tree_weights_, alphas)
+    assert_allclose(model.predict_proba(d), softmax(2 * votes, axis=1))
+    assert_allclose(model.train_error_, model.staged_error(d))
+
+
+def test_adaboost_with_a_perfect_or_a_useless_stump():
+    x = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (10, 1))
+    perfect = fh.AdaBoost(n_trees=5).fit(x, x[:, 0])
+    assert np.count_nonzero(perfect.tree_weights_) == 1
+    assert_allclose(perfect.predict_proba(x)[:, 1], x[:, 0], atol=1e-9)
+    useless = fh.AdaBoost(n_trees=5).fit(x, x[:, 0] ^ x[:, 1])
+    assert_allclose(useless.predict_proba(x), 0.5)
+    assert [finding.kind for finding in useless.check()] == ["no_signal"]
+
+
+def test_adaboost_with_larger_trees_learns_an_interaction(d):
+    model = fh.AdaBoost("I(x * z > 0) ~ x + z", n_trees=10, max_leaves=4).fit(d)
+    assert model.train_error_[-1] < 0.03
+    assert np.count_nonzero(model.trees_.column < 0) <= 40
+
+
+@pytest.mark.parametrize("model", [fh.ForestRegressor(F, n_trees=60), fh.BoostingRegressor(F, n_trees=60)], ids=repr)
+def test_a_prediction_does_not_depend_on_the_other_rows(d, gappy, model):
+    model, many = model.clone().fit(d), pd.concat([gappy] * 6)
+    assert_array_equal(model.predict(many)[-12:], [model.predict(many[i:][:1])[0] for i in range(-12, 0)])
+
+
+@pytest.mark.parametrize("model", [fh.ForestRegressor(F), fh.BoostingRegressor(F), fh.Bagging(formula=F)], ids=repr)
+def test_a_long_fit_reports_progress_and_can_be_interrupted(d, model):
+    def interrupt(steps):
+        raise KeyboardInterrupt
+
+    with progress.listen(lambda title, total: nullcontext(interrupt)), pytest.raises(KeyboardInterrupt):
+        model.fit(d)
+    assert not model.__sklearn_is_fitted__()
