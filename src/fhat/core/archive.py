@@ -1,8 +1,10 @@
 """The saved format: a zip of `model.json` and `.npy` arrays. It holds data only, never code.
 
 JSON holds numbers, text and lists as they are. Anything else is an object with one key, its type.
+A digest ties the parts together, so that a file which was edited is refused and not half believed.
 """
 
+import hashlib
 import json
 import math
 import zipfile
@@ -16,9 +18,11 @@ import pandas as pd
 
 from fhat import __version__
 from fhat.core.arrays import Array
+from fhat.core.conformity import require_declared_types
 from fhat.core.errors import DataError
 from fhat.core.estimator import Estimator
 from fhat.core.files import PathLike, replacing
+from fhat.core.memory import require_memory
 from fhat.core.records import STORABLE, record
 
 FORMAT = "fhat model"
@@ -39,10 +43,17 @@ def save(model: Estimator, path: PathLike) -> None:
     arrays: list[Array] = []
     manifest = {"format": FORMAT, "version": FORMAT_VERSION, "fhat": __version__, "model": _encode(model, arrays)}
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+        manifest["digest"] = _digest(manifest["model"], archive)
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
+
+
+def _digest(model: Any, archive: zipfile.ZipFile) -> str:
+    """Return the SHA-256 of the model's JSON and its arrays' checksums."""
+    arrays = sorted((item.filename, item.CRC) for item in archive.infolist() if item.filename.endswith(".npy"))
+    return hashlib.sha256(json.dumps([model, arrays]).encode()).hexdigest()
 
 
 def load(path: PathLike) -> Any:
@@ -54,9 +65,9 @@ def load(path: PathLike) -> Any:
         try:
             with zipfile.ZipFile(stream) as archive:
                 return _read_model(archive, stream.seek(0, 2), name)
-        except DataError:
-            raise
         except Exception as error:  # The file is untrusted: whatever fails, it is the file that is wrong.
+            if isinstance(error, DataError) and name in str(error):
+                raise
             raise DataError(f"{name} is damaged ({error}): save the model again.") from error
 
 
@@ -67,6 +78,7 @@ def _read_model(archive: zipfile.ZipFile, size: int, name: str) -> Estimator:
     declared = sum(member.file_size for member in archive.infolist())
     if declared > 100 * size + 2**20 or archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
         raise ValueError(f"it declares {declared:,} bytes in a file of {size:,}")
+    require_memory(2 * declared, f"The model in {name}", "open it on a larger machine")
     manifest = json.loads(archive.read(MANIFEST))
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise DataError(f"{name} is not a saved fhat model.")
@@ -78,6 +90,8 @@ def _read_model(archive: zipfile.ZipFile, size: int, name: str) -> Estimator:
     model = _Decoder(archive, name).decode(manifest["model"])
     if not isinstance(model, Estimator):
         raise ValueError("it holds no model")
+    if manifest.get("digest") != _digest(manifest["model"], archive):
+        raise ValueError("it was changed after it was saved")
     return model
 
 
@@ -136,6 +150,10 @@ def _results(model: Estimator) -> dict[str, Any]:
     return model._learned()
 
 
+def _are_arrays(items: list[Any]) -> bool:
+    return all(isinstance(item, np.ndarray) and item.ndim == 1 for item in items)
+
+
 class _Decoder:
     def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
         self.archive, self.name = archive, name
@@ -156,19 +174,19 @@ class _Decoder:
                 return tuple(items)
             case "range", list(limits):
                 return range(*limits)
-            case "dict", [keys, items]:
+            case "dict", [list(keys), list(items)]:
                 return dict(zip(keys, items, strict=True))
-            case "objects", [shape, items]:
+            case "objects", [list(shape), list(items)]:
                 return np.fromiter(items, dtype=object).reshape(shape)
             case "array", int(number):
                 return self._array(f"{number}.npy")
-            case "index", [[level], [name]]:
+            case "index", [[np.ndarray() as level], [name]]:
                 return pd.Index(level, name=name)
-            case "index", [levels, names]:
+            case "index", [list(levels), list(names)] if _are_arrays(levels):
                 return pd.MultiIndex.from_arrays(levels, names=names)
-            case "series", [items, index, name]:
+            case "series", [np.ndarray() as items, pd.Index() as index, name]:
                 return pd.Series(items, index=index, name=name)
-            case "frame", [columns, index, names]:
+            case "frame", [list(columns), pd.Index() as index, pd.Index() as names] if _are_arrays(columns):
                 return pd.DataFrame(dict(enumerate(columns)), index=index).set_axis(names, axis=1)
         raise ValueError(f"it holds a malformed {kind!r}")
 
@@ -177,8 +195,10 @@ class _Decoder:
             raise DataError(f"{self.name} holds a {kind!r}, which this fhat does not know: upgrade fhat.")
         cls = STORABLE[kind]
         if not issubclass(cls, Estimator):
+            require_declared_types(cls, values)
             return cls(**values)
         learned = {name: value for name, value in values.items() if name.endswith("_") and name[0] != "_"}
+        require_declared_types(cls, learned)
         model = cls(**{name: value for name, value in values.items() if name not in learned})
         vars(model).update(learned)
         return model

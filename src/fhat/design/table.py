@@ -13,6 +13,9 @@ from fhat.core.arrays import Array, Bools, ColumnLike, Floats, TableLike, blocks
 from fhat.core.errors import CellError, DataError, listing, suggestion
 from fhat.design.factor import GAP, Factor, Values
 from fhat.design.rows import Rows
+from fhat.tables.cells import cells_of, mask, name_rows
+from fhat.tables.meaning import FEW_LEVELS, meaning_of
+from fhat.tables.names import is_text
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _DATES = {"datetime", "datetime64", "date"}
@@ -49,7 +52,7 @@ class Table:
         if self.matrix is not None and not all_finite(self.matrix):
             suspects |= dict.fromkeys(self.matrix_names)
         found = {name: gaps_in(self[name], name, self.rows) for name in suspects}
-        return {name: mask for name, mask in found.items() if mask is not None}
+        return {name: where for name, where in found.items() if where is not None}
 
 
 def all_finite(values: Floats) -> bool:
@@ -98,16 +101,31 @@ class Source:
         return self.data.iloc[:, position] if isinstance(self.data, pd.DataFrame) else self.data[:, position]
 
     def table(self, names: Sequence[str], rows: Rows | None = None) -> Table:
-        """Return the named columns."""
-        rows = Rows(np.arange(len(self)), self.index) if rows is None else rows
+        """Return the named columns. Training passes its `rows`; new rows are read as training's were."""
+        is_training, rows = rows is not None, Rows(np.arange(len(self)), self.index) if rows is None else rows
         positions = dict(zip(self.names, range(len(self.names)), strict=True))
         if not isinstance(self.data, pd.DataFrame) and list(names) == self.names:
             return Table(rows, matrix=self.data, matrix_names=positions)
         if len(positions) < len(self.names):
             for name in (name for name in names if self.names.count(name) > 1):
                 raise DataError(f"The table has more than one column named {name!r}: rename all but one.")
-        return Table(
-            rows, {name: as_values(self.raw(positions.get(name) or self.position(name)), name, rows) for name in names}
+        columns = {}
+        for name in names:
+            column = self.raw(positions[name] if name in positions else self.position(name))
+            columns[name] = values = as_values(column, name, rows)
+            if is_training and isinstance(values, Factor) and len(values.levels) > FEW_LEVELS and is_text(column):
+                _refuse_numbers_as_levels(column, name)
+        return Table(rows, columns)
+
+
+def _refuse_numbers_as_levels(column: pd.Series, name: str) -> None:
+    """Refuse measurements that a few words have turned into text: each value would become a level."""
+    meaning = meaning_of(cells_of(column))
+    if meaning.sort == "number" and (words := mask(meaning.values.is_null()) & column.notna().to_numpy()).any():
+        raise DataError(
+            f"Column {name!r} holds numbers, but {listing(column[words].unique(), most=4)} in "
+            f"{name_rows(column.index[words])}. Make those gaps, as fh.read_table does with gaps=[...] (--gap), "
+            'or convert the column with astype("category") if its values are levels.'
         )
 
 

@@ -67,7 +67,7 @@ class Exploration:
         blocks: list[Block] = [self._size(), *self._column_blocks()]
         for title, part in self._parts().items():
             blocks += [Heading(title), *part]
-        blocks += [Heading("Findings"), *(self.findings or ["Nothing stands out."])]
+        blocks += [Heading("Findings"), *self._finding_blocks()]
         return Summary("Exploration", blocks)
 
     def __repr__(self) -> str:
@@ -109,9 +109,12 @@ class Exploration:
         n, p = self.profile.values.shape
         numbers = {"Rows": n, "Columns": p, "Cells with a gap": self.columns.gaps.sum(), "Findings": len(self.findings)}
         headline = Section("", [Headline({name: f"{number:,}" for name, number in numbers.items()})])
-        findings = Section("Findings", [*(self.findings or ["Nothing stands out."])])
+        findings = Section("Findings", [*self._finding_blocks()])
         subtitle = f"Compared with {self.labels[1]}" if self.other else "Its columns, and what is wrong with the data"
         Page(title, subtitle, [headline, findings, *self.sections()]).save(path)
+
+    def _finding_blocks(self) -> list[Block]:
+        return [*self.findings] if self.findings else ["Nothing stands out."]
 
     def _size(self) -> str:
         n, p = self.profile.values.shape

@@ -14,6 +14,8 @@ from fhat.core.errors import listing
 Cells: TypeAlias = Any
 """An Arrow chunked array, with null for a gap."""
 
+PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+
 GAPS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", "\\N", "n.a.", "N.A."})
 """What stands for a gap in any column."""
 
@@ -53,6 +55,12 @@ def anywhere(flags: Cells) -> bool:
 
 def mask(flags: Cells) -> Bools:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def is_blank(cells: Cells) -> Bools:
+    if pa.types.is_floating(cells.type):
+        return mask(cells.is_null())
+    return ~mask(pc.not_equal(pc.utf8_trim(cells, PADDING), ""))
 
 
 def only(cells: Cells, kept: Cells) -> Cells:

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import mmap
 import zlib
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def contents(path: Path) -> pa.Buffer:
     with path.open("rb") as stream:
         if path.is_file() and (size := path.stat().st_size):
             require_memory(BYTES_PER_BYTE * size, "Reading it", _SMALLER)
-            data = pa.py_buffer(np.fromfile(stream, np.uint8))
+            data = pa.py_buffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
         else:  # A pipe tells its size only at its end.
             data = _drain(stream, lambda: 1)
     for magic, module in _COMPRESSIONS.items():
@@ -75,7 +76,8 @@ def _is_utf8(data: pa.Buffer) -> bool:
         pa.Array.from_buffers(pa.large_string(), 1, [None, ends, data]).validate(full=True)
     except pa.ArrowInvalid:
         return False
-    return b"\0" not in data[:4096].to_pybytes()
+    start = data[:4096].to_pybytes()
+    return bool(4 * start.count(b"\0") <= len(start))  # In UTF-16, every other byte of plain text is zero.
 
 
 def _likeliest_encoding(data: bytes) -> str:

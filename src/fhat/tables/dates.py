@@ -16,7 +16,7 @@ _MONTH = (
 _DAY, _YEAR, _LONG_YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:\d\d|\d{4})", r"[12]\d{3}"
 _YEAR_FIRST = rf"{_LONG_YEAR}(?:[-/.]\d\d?[-/.]\d\d?|年\d\d?月\d\d?日)"
 _YEAR_LAST = rf"\d\d?/\d\d?/{_YEAR}|\d\d?-\d\d?-\d{{4}}|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d[-.]\d\d[-.]\d\d"
-# Each unambiguous spelling, with its format once that all punctuation is one space and months have three letters.
+# Each unambiguous spelling, with its format once all punctuation is one space and months have three letters.
 _SPELLINGS = {
     _YEAR_FIRST: "%Y %m %d",
     rf"{_DAY}[- /]?{_MONTH}[- /,]*{_YEAR}": "%d %b %Y",
@@ -32,6 +32,7 @@ _TIME = (
     r" ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
 DATE = rf"(?i){_WEEKDAY}(?P<date>{'|'.join([*_SPELLINGS, _YEAR_LAST])}){_TIME}"
+_SERIAL_OF_1970 = 25569
 _STAMP = pa.timestamp("us")
 
 
@@ -44,14 +45,21 @@ def plain_dates(cells: Cells) -> dict[str, Cells]:
         return {}
 
 
+def spell_numbers(cells: Cells) -> Cells:
+    """Write as dates the numbers in a column that is known to hold dates: 20240325, 2024, or a spreadsheet's 45376."""
+    cells = replace(replace(cells, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"), r"^(\d{4})$", r"\1-01-01")
+    serials = only(cells, matches(cells, r"\d{5}(\.\d+)?")).cast(pa.float64())
+    seconds = pc.round(pc.multiply(pc.subtract(serials, _SERIAL_OF_1970), 86400)).cast(pa.int64())
+    return pc.coalesce(seconds.cast(pa.timestamp("s")).cast(cells.type), cells)
+
+
 def date_readings(cells: Cells, order: str | None = None) -> dict[str, Cells]:
     """Return the dates under each order of day and month that reads the most cells, with null for the others.
 
     The key is empty where the order makes no difference. Times with a zone become UTC.
     """
     distinct = pc.unique(cells).drop_null()
-    written = replace(pc.utf8_lower(distinct), r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
-    parts = pc.extract_regex(written, f"^{DATE}$")
+    parts = pc.extract_regex(pc.utf8_lower(distinct), f"^{DATE}$")
     days, clock = pc.struct_field(parts, "date"), _time_of_day(parts)
     known = _parse(only(days, matches(days, _YEAR_FIRST)), ORDERS["ymd"])
     for pattern, layout in _SPELLINGS.items():

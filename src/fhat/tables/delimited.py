@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ import pyarrow.csv
 
 from fhat.core.errors import DataError, warn
 from fhat.core.memory import require_memory
-from fhat.tables.cells import Cells
+from fhat.tables.cells import GAPS, Cells, is_blank
+from fhat.tables.names import column_key
 from fhat.tables.grid import REPAIR, Grid
 from fhat.tables.header import TOP_ROWS, Row, Top, find_header, is_value, usual_width
 
@@ -24,18 +26,21 @@ SEPARATORS = ("\t", ";", "|", ",", SPACE)
 LARGE = 2**20
 """The bytes from which a file goes to Arrow's parser, which is fast but takes only even rows."""
 
+_FRACTION = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,})|\d{4,}\.\d+)([eE][-+]?\d+)?")  # Not 1.234, which may be whole.
 _SEVERAL_CELLS = re.compile(r"[\t;|]|,(?! )|\" \"|\d {2,}[-\d]|\d [-\d]+\.")
 
 
-def read_delimited(text: pa.Buffer, separator: str | None, header: int | None, repair: bool) -> Grid:
-    """Split UTF-8 text into a grid."""
+def read_delimited(text: pa.Buffer, separator: str | None, header: int | None, repair: bool, verbatim: Collection[str]) -> Grid:
+    """Split UTF-8 text into a grid. The columns whose `column_key` is in `verbatim` are sure to stay text."""
     csv.field_size_limit(2**31 - 1)
     lines = _first_lines(text, (header or 0) + TOP_ROWS)
     separator = separator or _find_separator(lines)
     top = _with_row_names(_split(lines, separator), lines, separator)
     header = find_header(top, header)
-    grid = _read_even(text, lines, top, separator, header) if len(text) > LARGE else None
-    if grid is None:
+    names = top[header - 1] if header else [""] * usual_width(top)
+    if len(text) > LARGE and (columns := _read_even(text, lines, separator, header, _types(names, top[header:], verbatim))):
+        grid = Grid(names, columns, pd.RangeIndex(header + 1, header + 1 + len(columns[0])))
+    else:
         require_memory(20 * len(text), "Reading this uneven or space-separated text", "save it as plain CSV")
         rows = _split_all(text, separator, repair)
         grid = Grid.of_rows([*top[:header], *rows[header:]], header, repair)
@@ -140,45 +145,48 @@ def _unclosed_quote(text: pa.Buffer, separator: str) -> int | None:
     return None
 
 
-def _read_even(text: pa.Buffer, lines: list[str], top: list[Row], separator: str, header: int) -> Grid | None:
-    """Read with Arrow. Return None for a file that needs the closer look of `Grid.of_rows`."""
+def _read_even(text: pa.Buffer, lines: list[str], separator: str, header: int, types: list[Any]) -> list[Cells] | None:
+    """Read the rows under the header with Arrow. Return None for a file that needs the closer look of `Grid`."""
     if separator in (SPACE, NONE) or not separator.isascii() or any(f'{separator} "' in line for line in lines):
         return None
-    names = top[header - 1] if header else [""] * usual_width(top)
-    remaining = iter(lines)
-    list(islice(_reader(remaining, separator), header))
-    start = sum(len(line.encode()) for line in lines[: len(lines) - len(list(remaining))])
-    keys = [str(at) for at in range(len(names))]
+    below = iter(lines)
+    list(islice(_reader(below, separator), header))
+    body = list(below)
+    start, keys = len("".join(lines[: len(lines) - len(body)]).encode()), [str(at) for at in range(len(types))]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text[start:]),
-            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(4 * LARGE, 200 * len(lines[-1]), 2**16)),
+            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**22, 200 * len(lines[-1]))),
             pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                ignore_empty_lines=False,
-                newlines_in_values=any('"' in line for line in lines[header:]),
+                delimiter=separator, ignore_empty_lines=False, newlines_in_values=any('"' in line for line in body)
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(keys, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
+                column_types=dict(zip(keys, types, strict=True)), null_values=list(GAPS), check_utf8=False
             ),
         )
     except pa.ArrowInvalid:
+        words = [pa.string()] * len(types)
+        return None if types == words else _read_even(text, lines, separator, header, words)
+    filled = sum(~is_blank(cells[-20:]) for cells in table.columns)
+    ends_with_note = np.trim_zeros(np.asarray(filled))[-1:].sum() == 1
+    if ends_with_note or (any(map(_has_line_ends, table.columns)) and _unclosed_quote(text, separator)):
         return None
-    if _ends_with_lone_cell(table):
-        return None
-    if any(map(_has_line_ends, table.columns)) and _unclosed_quote(text, separator):
-        return None
-    return Grid(names, table.columns, pd.RangeIndex(header + 1, header + 1 + len(table)))
+    return list(table.columns)
 
 
-def _ends_with_lone_cell(table: pa.Table) -> bool:
-    filled = sum(cells[-20:].is_valid().to_numpy() for cells in table.columns)
-    return bool(np.trim_zeros(np.asarray(filled))[-1:].sum() == 1)
+def _types(names: Row, body: list[Row], verbatim: Collection[str]) -> list[Any]:
+    """Let Arrow convert the columns that start with plain fractions. The first stays text, as it may name the rows."""
+
+    def has_fractions(at: int) -> bool:
+        cells = [row[at] for row in body if at < len(row) and row[at] not in GAPS]
+        return any(map(_FRACTION.fullmatch, cells)) and all(map(is_value, cells)) and "," not in "".join(cells)
+
+    return [
+        pa.float64() if at and column_key(name) not in verbatim and has_fractions(at) else pa.string()
+        for at, name in enumerate(names)
+    ]
 
 
 def _has_line_ends(cells: Cells) -> bool:
-    characters = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in cells.chunks)
-    return any(part.min(initial=255) <= ord("\r") for part in characters)
+    chunks = cells.chunks if cells.type == pa.string() else []
+    return any(np.frombuffer(chunk.buffers()[2] or b"", np.uint8).min(initial=255) <= ord("\r") for chunk in chunks)

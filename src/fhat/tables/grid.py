@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from fhat.core.arrays import Bools, Ints
 from fhat.core.errors import DataError, count, listing, warn
-from fhat.tables.cells import Cells, mask, name_rows
+from fhat.tables.cells import NON_VALUES, PADDING, Cells, is_blank, mask, name_rows
 from fhat.tables.header import Row, is_value, usual_width
 
 REPAIR = "repair=True (--repair)"
@@ -21,7 +21,7 @@ _TOTAL = re.compile(r"(?i)(grand )?(totals?|totale|sum|summe|gesamt|合计|总�
 
 @dataclass(frozen=True)
 class Grid:
-    """Named columns of text, and each row's number in its file."""
+    """Named columns of text, or of the numbers that the parser has read, and each row's number in its file."""
 
     names: list[str]
     columns: list[Cells]
@@ -46,13 +46,13 @@ class Grid:
         return cls(names, cells, pd.Index(list(body), dtype=np.int64))
 
     def tidied(self, repair: bool) -> "Grid":
-        """Return the table proper: without empty rows, a repeated header, a total, or columns with nothing at all."""
+        """Return the table proper: without empty rows, a repeated header, units, a total, or columns with nothing at all."""
         names = [" ".join(name.replace("\ufeff", "").split()) for name in self.names]
-        kept = [at for at, name in enumerate(names) if name or not _blank(self.columns[at]).all()]
+        kept = [at for at, name in enumerate(names) if name or not is_blank(self.columns[at]).all()]
         grid = replace(self, names=[names[at] for at in kept], columns=[self.columns[at] for at in kept])
         if len(kept) > 1:
-            grid = grid._without(grid._rows_where(lambda _, cells: _blank(cells)))
-        return grid._without_headers(repair)._without_total()._with_distinct_names(repair)
+            grid = grid._without(grid._rows_where(lambda _, cells: is_blank(cells)))
+        return grid._without_headers(repair)._without_units()._without_total()._with_distinct_names(repair)
 
     def _rows_where(self, test: Callable[[str, Cells], Bools]) -> Ints:
         """Return the positions of the rows in which every cell passes."""
@@ -73,11 +73,7 @@ class Grid:
     def _without_headers(self, repair: bool) -> "Grid":
         if len(self.names) < 2 or all(is_value(name) for name in self.names if name):
             return self
-        again = self._rows_where(
-            lambda name, cells: (
-                mask(pc.equal(pc.utf8_ltrim(pc.utf8_trim_whitespace(cells), "\ufeff"), name)) if name else _blank(cells)
-            )
-        )
+        again = self._rows_where(_is_name)
         if len(again):
             where = name_rows(self.rows[again])
             if not repair:
@@ -85,11 +81,29 @@ class Grid:
             warn(f"fhat left out {where}, where the header comes again.")
         return self._without(again)
 
+    def _without_units(self) -> "Grid":
+        """Leave out a first row such as `kg, (cm), %`: words above values, and nothing above other words."""
+        if len(self.rows) < 3 or len(self.names) < 2:
+            return self
+        units = []
+        for cells in self.columns:
+            first, *below = [(cell or "").strip() for cell in cells[:20].cast(pa.string()).to_pylist()]
+            if first in NON_VALUES:
+                continue
+            is_measured = any(map(is_value, below)) and all(is_value(cell) or cell in NON_VALUES for cell in below)
+            if is_value(first) or len(first) > 16 or not (is_measured or first[0] + first[-1] in ("()", "[]")):
+                return self
+            units.append(first)
+        if not units:
+            return self
+        warn(f"fhat left out row {self.rows[0]}, which gives units: {listing(units)}.")
+        return self._without(np.array([0]))
+
     def _without_total(self) -> "Grid":
         if len(self.rows) < 3 or len(self.names) < 2:
             return self
-        last = [(cells[-1].as_py() or "").strip() for cells in self.columns]
-        at = next(at for at, cell in enumerate(last) if cell)
+        last = [(cells[-1].cast(pa.string()).as_py() or "").strip() for cells in self.columns]
+        at = next((at for at, cell in enumerate(last) if cell), 0)
         # Where other rows say Total too, it is a level.
         if _TOTAL.fullmatch(last[at]) and mask(pc.match_substring(self.columns[at], last[at])).sum() == 1:
             warn(f"fhat left out row {self.rows[-1]}, {last[at]!r}, which sums up the other rows.")
@@ -115,8 +129,10 @@ class Grid:
         return replace(self, names=[new if old else "" for old, new in zip(self.names, names, strict=True)])
 
 
-def _blank(cells: Cells) -> Bools:
-    return mask(pc.or_kleene(cells.is_null(), pc.utf8_is_space(cells)))
+def _is_name(name: str, cells: Cells) -> Bools:
+    if not name:
+        return is_blank(cells)
+    return mask(pc.equal(pc.utf8_trim(cells.cast(pa.string()), PADDING), name))
 
 
 def _drop_notes(body: dict[int, Row], width: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.errors import CellError, DataError, OptionError, listing
-from fhat.tables.cells import cells_of, name_rows
+from fhat.tables.cells import all_match, cells_of, name_rows
 from fhat.tables.meaning import Sort, meaning_of
 from fhat.tables.names import clean_levels, find_column, fold, is_text
 
@@ -35,6 +35,7 @@ _RANKS = [{fold(word): rank for rank, word in enumerate(scale.split(","))} for s
 _CODE_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uid|uuid|zip|zip_?code|post_?code|postal.?code))$|[a-z]I[dD]$|^(?i:id)[\W_]"
 )
+_SERIAL_NAME = re.compile(r"(?i)^(index|row|unnamed: 0)$|(^|[\W_])(no|nr|number|key|code)\.?$|编号|序号")
 _TIME_NAME = re.compile(r"(?i)year|month|week|day|hour|time|period|age|^[tx]$")
 
 
@@ -66,6 +67,8 @@ def kind_of(column: pd.Series) -> Kind:
         _require_plain_cells(filled)
         meaning = meaning_of(cells_of(filled))
         measured = meaning.sort in ("number", "date")
+        if meaning.sort == "number" and filled.nunique() <= MANY_LEVELS and all_match(cells_of(filled), r"\d+"):
+            measured = False  # These few whole numbers were made text on purpose.
         filled = (meaning.values.to_pandas() if measured else clean_levels(filled)).dropna()
         if meaning.has_strays and not _CODE_NAME.search(name):
             return "date" if meaning.sort == "date" else "continuous"
@@ -78,6 +81,8 @@ def kind_of(column: pd.Series) -> Kind:
         return "date"
     if distinct == 2:
         return "binary"
+    if _CODE_NAME.search(name) and distinct > max(MANY_LEVELS, len(filled) / MANY_LEVELS) and not _has_fractions(filled):
+        return "identifier"
     if is_numeric(filled):
         return _kind_of_numbers(name, as_numbers(filled).to_numpy(), distinct)
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
@@ -95,9 +100,13 @@ def _kind_of_numbers(name: str, values: np.ndarray, distinct: int) -> Kind:
     if _CODE_NAME.search(name):
         return "identifier" if distinct > len(values) / 2 else "nominal"
     counts_rows = distinct == len(values) >= MANY_LEVELS and (np.diff(values) == 1).all()
-    if counts_rows and not _TIME_NAME.search(name):
+    if (counts_rows and not _TIME_NAME.search(name)) or (distinct == len(values) and _SERIAL_NAME.search(name)):
         return "identifier"
     return "count" if values.min() >= 0 else "continuous"
+
+
+def _has_fractions(filled: pd.Series) -> bool:
+    return filled.dtype.kind == "f" and bool((filled % 1 != 0).any())
 
 
 def _is_phrase(text: str) -> bool:
@@ -137,7 +146,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
 
 
 def as_dates(column: pd.Series) -> pd.Series:
-    """Return a column as dates without a zone, whatever type it came in. Whole numbers are read as 20240325."""
+    """Return a column as dates without a zone, whatever type it came in. Numbers may be as 20240325."""
     if isinstance(column.dtype, pd.PeriodDtype):
         return column.dt.to_timestamp()
     if is_dated(column):

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from fhat.core.arrays import Bools
 from fhat.core.errors import DataError, listing
-from fhat.tables.cells import GAPS, NON_VALUES, Cells, all_match, anywhere, mask, matches, name_rows, sample, without
-from fhat.tables.dates import DATE, date_readings, plain_dates
+from fhat.tables.cells import GAPS, NON_VALUES, PADDING, Cells, all_match, anywhere, mask, matches, name_rows, sample, without
+from fhat.tables.dates import DATE, date_readings, plain_dates, spell_numbers
 from fhat.tables.numbers import NUMBER, has_codes, likely_decimal, number_readings, plain_numbers
 
 Sort: TypeAlias = Literal["number", "date", "truth", "word"]
@@ -75,13 +75,15 @@ class Meaning:
 
 def meaning_of(cells: Cells, sort: Sort | None = None, gaps: Collection[str] = (), dates: str | None = None) -> Meaning:
     """Decide what a column means from all its cells, or read it as the `sort` that it is known to be."""
-    if sort in (None, "number") and not gaps and (plain := _plain(cells, sort)):
+    if pa.types.is_floating(cells.type):
+        return Meaning("number", cells, {".": cells})
+    if not gaps and (plain := _plain(cells, sort)):
         return plain
-    cells = pc.utf8_trim_whitespace(cells)
-    cells = without(cells, {"", *gaps})
+    cells = pc.utf8_trim(cells, PADDING)
+    cells = without(cells, gaps) if gaps else cells
     some = without(sample(cells), NON_VALUES).drop_null()
     for guess, pattern in (("number", NUMBER), ("date", DATE)):
-        likely = sort is None and (not len(some) or pc.mean(matches(some, pattern)).as_py() > 0.3)
+        likely = sort is None and (len(some) < 20 or pc.mean(matches(some, pattern)).as_py() > 0.3)
         if (sort == guess or likely) and (found := _measured(cells, guess == "date", sort, dates)):
             return found
     regions = anywhere(pc.is_in(some, pa.array(_REGIONS, some.type)))
@@ -94,10 +96,14 @@ def meaning_of(cells: Cells, sort: Sort | None = None, gaps: Collection[str] = (
 
 
 def _plain(cells: Cells, sort: Sort | None) -> Meaning | None:
-    readings = plain_numbers(cells) if cells.null_count < len(cells) else {}
-    if not readings or (sort is None and has_codes(cells)):
+    """Read at full speed a column that a program wrote, with nothing to tidy."""
+    if cells.null_count == len(cells):
         return None
-    return Meaning("number", cells, readings)
+    if sort in (None, "number") and (readings := plain_numbers(cells)):
+        return None if sort is None and has_codes(cells) else Meaning("number", cells, readings)
+    if sort in (None, "date") and (readings := plain_dates(cells)):
+        return Meaning("date", cells, readings)
+    return None
 
 
 def _measured(written: Cells, dated: bool, sort: Sort | None, order: str | None) -> Meaning | None:
@@ -105,8 +111,11 @@ def _measured(written: Cells, dated: bool, sort: Sort | None, order: str | None)
     cells = without(written, NON_VALUES)
     if sort is None and (cells.null_count == len(cells) or (not dated and has_codes(cells))):
         return None
+    if anywhere(wide := pc.match_substring_regex(cells, "[０-９]")):
+        cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
     if dated:
-        found = Meaning("date", cells, plain_dates(cells) or date_readings(cells, order))
+        spelled = spell_numbers(cells) if sort else cells
+        found = Meaning("date", cells, plain_dates(spelled) or date_readings(spelled, order))
     else:
         found = Meaning("number", cells, plain_numbers(cells) or number_readings(cells))
     if sort is not None:

@@ -22,7 +22,7 @@ def label_of(value: Any) -> str:
 
 def fold(name: Any) -> str:
     """Return what is left of a name without its case and spacing."""
-    return _SPACING.sub("", " ".join(unicodedata.normalize("NFC", label_of(name)).casefold().split()))
+    return _SPACING.sub("", " ".join(unicodedata.normalize("NFKC", label_of(name)).casefold().split()))
 
 
 @lru_cache(maxsize=2**16)

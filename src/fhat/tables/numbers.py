@@ -90,4 +90,6 @@ def _in_one_unit(cells: Cells) -> Cells:
     units = pc.struct_field(pc.extract_regex(cells, f"(?P<unit>{_UNIT})"), "unit")
     counts = pc.value_counts(units.drop_null())
     commonest = counts.field("values")[int(counts.field("counts").to_numpy().argmax())]
-    return only(cells, pc.equal(units, commonest).fill_null(True))
+    # Among percentages, a bare 0.12 could be 12%.
+    bare_fits = pc.invert(matches(cells, r"-?0?[.,]\d*[1-9]\d*")) if commonest.as_py() == "%" else True
+    return only(cells, pc.coalesce(pc.equal(units, commonest), bare_fits))

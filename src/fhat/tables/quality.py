@@ -92,7 +92,7 @@ def _extreme(name: str, column: pd.Series) -> Finding | None:
     return Finding(
         "outliers",
         f"Column {name!r} has {listing((f'{value:.6g}' for value in far.unique()), most=3, quote=False)} in "
-        f"{name_rows(far.index)}, far from its other values, {low:.6g} to {high:.6g}: check for a slip or another unit.",
+        f"{name_rows(far.index)}, far from its other values, {low:.6g} to {high:.6g}: check for a slip.",
     )
 
 
@@ -106,9 +106,9 @@ def _codes(values: Floats) -> list[float]:
                 break
             nearest, farthest = end[at + 1], end[-1]
             apart = abs(value - nearest) > (0.5 if abs(value) > 90 else 2) * abs(nearest - farthest)
-            times = np.count_nonzero(values == value)
+            times, beside = (int(np.count_nonzero(values == one)) for one in (value, nearest))
             # Below a column of amounts, a code is the only negative value, and it recurs more than its neighbour.
-            below_zero = value < 0 <= nearest < farthest and times > max(2, 2 * np.count_nonzero(values == nearest))
+            below_zero = value < 0 <= nearest < farthest and times > max(2, 2 * beside)
             if (apart and (times > 1 or len(values) >= 10)) or (below_zero and len(distinct) > 10):
                 codes = end[: at + 1].tolist()
         if codes:

@@ -87,7 +87,8 @@ def read_table(
             grid = read_workbook(data, sheet, header, repair)
         else:
             _refuse_other_forms(data)
-            grid = read_delimited(as_utf8(data, encoding), separator, header, repair)
+            verbatim = {column_key(str(name)) for name, kind in conventions.kinds.items() if _SORTS.get(kind) != "number"}
+            grid = read_delimited(as_utf8(data, encoding), separator, header, repair, verbatim)
         del data
         return conventions.blank_gaps(_indexed(conventions.read(grid.tidied(repair)), numbered, header != 0))
     except DataError as error:
@@ -132,7 +133,7 @@ class _Conventions:
 
     def _kinds_of(self, names: list[str]) -> list[Kind | None]:
         present = set(names)
-        loosely = {column_key(name): kind for name, kind in self.kinds.items() if name not in present}
+        loosely = {column_key(str(name)): kind for name, kind in self.kinds.items() if name not in present}
         return [loosely.get(column_key(name)) or self.kinds.get(name) for name in names]
 
     def blank_gaps(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -174,7 +175,7 @@ def _read_parquet(data: pa.Buffer, numbered: bool) -> pd.DataFrame:
     from pyarrow.parquet import ParquetFile
 
     try:
-        file = ParquetFile(pa.BufferReader(data))
+        file = ParquetFile(pa.BufferReader(data.to_pybytes()))  # A copy, so that no column leans on the mapped file.
         parts = (file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
         size = max(sum(parts), 8 * file.metadata.num_rows * file.metadata.num_columns)
         require_memory(2 * size, "Reading it", "use fewer rows or columns")
