@@ -23,7 +23,9 @@ def write(path: Path, size: float, n: int = 100_000) -> None:
     columns |= {f"g{j}": rng.choice(["north", "south", "east", "west"], n) for j in range(4)}
     columns["day"] = np.datetime64("2015-01-01") + rng.integers(0, 3000, n)
     block = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table(columns), block, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none"))
+    pyarrow.csv.write_csv(
+        pa.table(columns), block, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    )
     rows = block.getvalue()
     with path.open("wb") as stream:
         stream.write(",".join(columns).encode() + b"\n")

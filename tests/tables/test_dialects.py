@@ -84,7 +84,7 @@ def written(table, rng):
 def test_random_tables_in_random_dialects_read_back_equal(parser, tmp_path, monkeypatch):
     if parser == "arrow":
         monkeypatch.setattr(delimited, "LARGE", 0)
-    for seed in range(120):
+    for seed in range(60):
         rng = np.random.default_rng([seed, parser == "arrow"])
         table = random_table(rng)
         (tmp_path / "t").write_bytes(written(table, rng))

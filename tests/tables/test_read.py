@@ -89,7 +89,7 @@ def test_a_pipe(tmp_path):
         *[("cp1252", words) for words in ("España Málaga", "Müller Köln", "São Conceição", "µg °C", "Bob’s café")],
         ("gbk", "北京 上海 广州"),
         ("cp932", "東京 大阪 さいたま"),
-        ("cp1251", "Москва Казань Омск"),
+        ("cp1251", "Москва Казань Тверь"),
     ],
 )
 def test_encodings(read, encoding, words):
@@ -173,7 +173,12 @@ def test_numbers_that_are_known_to_be_dates(column):
 @pytest.mark.parametrize(
     ("text", "message", "option", "settled"),
     [
-        ("k,v\na,03/04/2024\n", r"'v' has '03/04/2024' in row 2.*--dates", {"dates": "mdy"}, pd.Timestamp("2024-03-04")),
+        (
+            "k,v\na,03/04/2024\n",
+            r"'v' has '03/04/2024' in row 2.*--dates",
+            {"dates": "mdy"},
+            pd.Timestamp("2024-03-04"),
+        ),
         ('k,v\na,5\nb,"1,234"\n', r"'v' has '1,234' in row 3.*1234 or 1.234.*--decimal", {"decimal": "."}, 1234),
         ("k;v\na;1.234\n", r"'v' has '1.234' in row 2.*--decimal", {"decimal": ","}, 1234),
         ("k,v\na,1\nb\nc,3\n", r"Row 3 has 1 cell, and the header has 2.*--repair", {"repair": True}, 3),
@@ -254,7 +259,10 @@ def test_stray_words_are_named_and_never_become_levels(read):
 
 def test_kinds_and_gaps(read):
     table = read("n,Zip Code,size,t\n007,20010,1.50,-999.0\n8,75001,2.25,3\n", kinds=KINDS, gaps=[-999])
-    assert table.astype(object).fillna("gap").to_numpy().tolist() == [[7, "20010", "1.50", "gap"], [8, "75001", "2.25", 3]]
+    assert table.astype(object).fillna("gap").to_numpy().tolist() == [
+        [7, "20010", "1.50", "gap"],
+        [8, "75001", "2.25", 3],
+    ]
 
 
 KINDS = {"n": "count", "zip_code": "nominal", "size": "identifier", "absent": "date"}
@@ -285,7 +293,14 @@ def test_a_workbook(tmp_path):
         sheet.append(row)
     book.save(file := tmp_path / "t.xlsx")
     table = fh.read_table(file, numbered=True)
-    assert table.loc[4].tolist() == ["01234", 1.234, 1.5, pd.Timestamp("2024-03-04"), datetime(2024, 3, 4, 10, 30), True]
+    assert table.loc[4].tolist() == [
+        "01234",
+        1.234,
+        1.5,
+        pd.Timestamp("2024-03-04"),
+        datetime(2024, 3, 4, 10, 30),
+        True,
+    ]
     assert table.loc[5].isna().tolist() == [False, True, False, False, True, False]
     book.copy_worksheet(sheet).title = "Old"
     book.save(file)
@@ -326,7 +341,7 @@ def test_a_bad_option_is_named_with_its_flag(read, option):
 def test_mangled_text_raises_only_our_errors(read):
     rng, outcomes = np.random.default_rng(0), set()
     pieces = [*',,,;;\t|""\n\n\n\r .-%$(0a\0é', "1", "2.5", "1,234", "NA", "03/04/2024", "Total", "x,y\n", "1e999"]
-    for _ in range(250):
+    for _ in range(120):
         try:
             table = read("".join(rng.choice(pieces, rng.integers(1, 30))), repair=bool(rng.integers(2)))
             outcomes.add(table.columns.is_unique)

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import mmap
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,12 @@ from fhat.core.memory import require_memory
 
 BYTES_PER_BYTE = 3
 """About how much memory reading takes for each byte of text."""
-_UNICODE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
-ENCODINGS = [*_UNICODE, "cp1252", "gb18030", "cp932", "cp949", "big5", "cp1251", "cp1250"]
-"""What programs write tables in, apart from UTF-8. Where several fit as well, the first is taken."""
 
+# What programs write tables in, apart from UTF-8. Where several fit as well, the first is taken.
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_LATIN = ["cp1252", "cp1250"]
+_OTHER_SCRIPTS = ["gb18030", "cp932", "cp949", "big5", "cp1251"]
+_OTHER_WORD = re.compile(rb"[\x80-\xff]{3}|(?:[\x81-\x9f][\x40-\x7e]){2}")
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\x00": lzma}
 _SMALLER = "use fewer rows or columns"
 
@@ -83,17 +86,13 @@ def _is_utf8(data: pa.Buffer) -> bool:
 def _likeliest_encoding(data: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    # The library's own ranking also weighs the language, of which a table of numbers shows too little.
-    found = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    fits = [
-        (match.chaos, ENCODINGS.index(name))
-        for match in found
-        for name in match.could_be_from_charset
-        if name in ENCODINGS
-    ]
-    if not fits:
+    # A table of numbers shows little of its language, so the choice is narrowed, and made by disorder alone.
+    choices = _WIDE if 0 in data[:4096] else _LATIN + _OTHER_SCRIPTS if _OTHER_WORD.search(data) else _LATIN
+    found = from_bytes(data, cp_isolation=choices, threshold=1, preemptive_behaviour=False)
+    disorder = {name: match.chaos for match in found for name in match.could_be_from_charset}
+    encoding = min((name for name in choices if name in disorder), key=disorder.__getitem__, default=None)
+    if encoding is None or (encoding in _WIDE and disorder[encoding] > 0.2):
         raise DataError("It is not text, a workbook or Parquet. If it is text, name its encoding= (--encoding).")
-    encoding = ENCODINGS[min(fits)[1]]
-    if encoding not in (*_UNICODE, "cp1252"):
+    if encoding not in (*_WIDE, "cp1252"):
         warn(f"fhat took the text's encoding to be {encoding}: if names look wrong, pass encoding= (--encoding).")
     return encoding

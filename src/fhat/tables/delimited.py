@@ -16,9 +16,9 @@ import pyarrow.csv
 from fhat.core.errors import DataError, warn
 from fhat.core.memory import require_memory
 from fhat.tables.cells import GAPS, Cells, is_blank
-from fhat.tables.names import column_key
 from fhat.tables.grid import REPAIR, Grid
 from fhat.tables.header import TOP_ROWS, Row, Top, find_header, is_value, usual_width
+from fhat.tables.names import column_key
 
 SPACE, NONE = " ", "\x1f"
 SEPARATORS = ("\t", ";", "|", ",", SPACE)
@@ -30,7 +30,9 @@ _FRACTION = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,})|\d{4,}\.\d+)([eE][-+]?\d+
 _SEVERAL_CELLS = re.compile(r"[\t;|]|,(?! )|\" \"|\d {2,}[-\d]|\d [-\d]+\.")
 
 
-def read_delimited(text: pa.Buffer, separator: str | None, header: int | None, repair: bool, verbatim: Collection[str]) -> Grid:
+def read_delimited(
+    text: pa.Buffer, separator: str | None, header: int | None, repair: bool, verbatim: Collection[str]
+) -> Grid:
     """Split UTF-8 text into a grid. The columns whose `column_key` is in `verbatim` are sure to stay text."""
     csv.field_size_limit(2**31 - 1)
     lines = _first_lines(text, (header or 0) + TOP_ROWS)
@@ -38,7 +40,9 @@ def read_delimited(text: pa.Buffer, separator: str | None, header: int | None, r
     top = _with_row_names(_split(lines, separator), lines, separator)
     header = find_header(top, header)
     names = top[header - 1] if header else [""] * usual_width(top)
-    if len(text) > LARGE and (columns := _read_even(text, lines, separator, header, _types(names, top[header:], verbatim))):
+    if len(text) > LARGE and (
+        columns := _read_even(text, lines, separator, header, _types(names, top[header:], verbatim))
+    ):
         grid = Grid(names, columns, pd.RangeIndex(header + 1, header + 1 + len(columns[0])))
     else:
         require_memory(20 * len(text), "Reading this uneven or space-separated text", "save it as plain CSV")
@@ -78,7 +82,7 @@ def _find_separator(lines: list[str]) -> str:
     best = max(scores, key=lambda separator: scores[separator])
     if scores[best]:
         return best
-    return next((sign for sign in SEPARATORS[:-1] if len(next(filter(any, tried[sign]), [])) > 1), NONE)
+    return next((sign for sign in SEPARATORS[:-1] if len(next(filter(None, tried[sign]), [])) > 1), NONE)
 
 
 def _score(rows: list[Row], separator: str) -> float:

@@ -46,7 +46,7 @@ class Grid:
         return cls(names, cells, pd.Index(list(body), dtype=np.int64))
 
     def tidied(self, repair: bool) -> "Grid":
-        """Return the table proper: without empty rows, a repeated header, units, a total, or columns with nothing at all."""
+        """Return the table proper: without empty rows and columns, a repeated header, units or a total."""
         names = [" ".join(name.replace("\ufeff", "").split()) for name in self.names]
         kept = [at for at, name in enumerate(names) if name or not is_blank(self.columns[at]).all()]
         grid = replace(self, names=[names[at] for at in kept], columns=[self.columns[at] for at in kept])

@@ -69,7 +69,10 @@ def kind_of(column: pd.Series) -> Kind:
         measured = meaning.sort in ("number", "date")
         if meaning.sort == "number" and filled.nunique() <= MANY_LEVELS and all_match(cells_of(filled), r"\d+"):
             measured = False  # These few whole numbers were made text on purpose.
-        filled = (meaning.values.to_pandas() if measured else clean_levels(filled)).dropna()
+        if measured:
+            filled = meaning.values.to_pandas().dropna()
+        elif filled.nunique() <= max(10_000, len(filled) / 2):  # More than that are no levels, however they merge.
+            filled = clean_levels(filled).dropna()
         if meaning.has_strays and not _CODE_NAME.search(name):
             return "date" if meaning.sort == "date" else "continuous"
     elif isinstance(column.dtype, pd.CategoricalDtype):
@@ -81,7 +84,11 @@ def kind_of(column: pd.Series) -> Kind:
         return "date"
     if distinct == 2:
         return "binary"
-    if _CODE_NAME.search(name) and distinct > max(MANY_LEVELS, len(filled) / MANY_LEVELS) and not _has_fractions(filled):
+    if (
+        _CODE_NAME.search(name)
+        and distinct > max(MANY_LEVELS, len(filled) / MANY_LEVELS)
+        and not _has_fractions(filled)
+    ):
         return "identifier"
     if is_numeric(filled):
         return _kind_of_numbers(name, as_numbers(filled).to_numpy(), distinct)

@@ -10,9 +10,21 @@ import pyarrow.compute as pc
 
 from fhat.core.arrays import Bools
 from fhat.core.errors import DataError, listing
-from fhat.tables.cells import GAPS, NON_VALUES, PADDING, Cells, all_match, anywhere, mask, matches, name_rows, sample, without
+from fhat.tables.cells import (
+    GAPS,
+    NON_VALUES,
+    PADDING,
+    Cells,
+    all_match,
+    anywhere,
+    mask,
+    matches,
+    name_rows,
+    sample,
+    without,
+)
 from fhat.tables.dates import DATE, date_readings, plain_dates, spell_numbers
-from fhat.tables.numbers import NUMBER, has_codes, likely_decimal, number_readings, plain_numbers
+from fhat.tables.numbers import NUMBER, SIMPLE_NUMBER, has_codes, likely_decimal, number_readings, plain_numbers
 
 Sort: TypeAlias = Literal["number", "date", "truth", "word"]
 
@@ -82,8 +94,9 @@ def meaning_of(cells: Cells, sort: Sort | None = None, gaps: Collection[str] = (
     cells = pc.utf8_trim(cells, PADDING)
     cells = without(cells, gaps) if gaps else cells
     some = without(sample(cells), NON_VALUES).drop_null()
-    for guess, pattern in (("number", NUMBER), ("date", DATE)):
-        likely = sort is None and (len(some) < 20 or pc.mean(matches(some, pattern)).as_py() > 0.3)
+    for guess, patterns in (("number", [SIMPLE_NUMBER, NUMBER]), ("date", [DATE])):
+        shares = (pc.mean(matches(some, pattern)).as_py() for pattern in patterns)
+        likely = sort is None and (not len(some) or any(share > 0.3 for share in shares))
         if (sort == guess or likely) and (found := _measured(cells, guess == "date", sort, dates)):
             return found
     regions = anywhere(pc.is_in(some, pa.array(_REGIONS, some.type)))
@@ -117,7 +130,7 @@ def _measured(written: Cells, dated: bool, sort: Sort | None, order: str | None)
         spelled = spell_numbers(cells) if sort else cells
         found = Meaning("date", cells, plain_dates(spelled) or date_readings(spelled, order))
     else:
-        found = Meaning("number", cells, plain_numbers(cells) or number_readings(cells))
+        found = Meaning("number", cells, plain_numbers(cells) or plain_numbers(cells, ",") or number_readings(cells))
     if sort is not None:
         return found
     if found.has_strays:

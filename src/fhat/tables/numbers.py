@@ -22,6 +22,8 @@ def _pattern(decimal: str) -> str:
 
 _PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
 NUMBER = "|".join(_PATTERNS.values())
+SIMPLE_NUMBER = r"-?\d+([.,]\d+)?"
+"""Most numbers, in a pattern that is far quicker to compile."""
 
 
 def has_codes(cells: Cells) -> bool:
@@ -36,17 +38,22 @@ def has_codes(cells: Cells) -> bool:
     )
 
 
-def plain_numbers(cells: Cells) -> dict[str, Cells]:
+def plain_numbers(cells: Cells, decimal: str = ".") -> dict[str, Cells]:
     """Read a column that holds only numbers as programs write them. Return nothing for any other."""
+    if decimal == "," and anywhere(pc.match_substring(cells, ".")):
+        return {}
+    written = cells if decimal == "." else pc.replace_substring(cells, ",", ".")
     for dtype in (pa.int64(), pa.float64()):
         try:
-            sample(cells).cast(dtype)
-            values = cells.cast(dtype)
+            sample(written).cast(dtype)
+            values = written.cast(dtype)
         except pa.ArrowInvalid:
             continue
         if dtype == pa.int64():
             return {"": values}
-        return number_readings(cells) if all_match(cells, _EITHER_MARK) else {".": values}
+        if all_match(written, _EITHER_MARK):
+            return number_readings(cells)
+        return {decimal if anywhere(pc.match_substring(written, ".")) else "": values}
     return {}
 
 

@@ -87,7 +87,9 @@ def read_table(
             grid = read_workbook(data, sheet, header, repair)
         else:
             _refuse_other_forms(data)
-            verbatim = {column_key(str(name)) for name, kind in conventions.kinds.items() if _SORTS.get(kind) != "number"}
+            verbatim = {
+                column_key(str(name)) for name, kind in conventions.kinds.items() if _SORTS.get(kind) != "number"
+            }
             grid = read_delimited(as_utf8(data, encoding), separator, header, repair, verbatim)
         del data
         return conventions.blank_gaps(_indexed(conventions.read(grid.tidied(repair)), numbered, header != 0))

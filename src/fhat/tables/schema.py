@@ -160,7 +160,7 @@ def _cycles_in(dates: pd.Series) -> list[str]:
     step = dates.drop_duplicates().sort_values().diff().median() / pd.Timedelta(days=1) if days > 0 else np.inf
     cycles = []
     for part, length in _CYCLE_DAYS.items():
-        levels = getattr(dates.dt, part).nunique()
+        levels = _cycle_codes(dates, part).nunique()
         if days >= 1.9 * length and step < 4 * length and 1 < levels <= len(dates) / ROWS_PER_LEVEL:
             cycles.append(part)
     return cycles
@@ -169,5 +169,8 @@ def _cycles_in(dates: pd.Series) -> list[str]:
 def _date_part(dates: pd.Series, part: str) -> Any:
     if part == "year":
         return (1970 + (dates - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(days=365.2425)).to_numpy(np.float64)
-    codes = getattr(dates.dt, part) - (part == "month")
-    return pd.Categorical.from_codes(codes.fillna(-1).to_numpy(np.int64), _CYCLES[part])
+    return pd.Categorical.from_codes(_cycle_codes(dates, part).fillna(-1).to_numpy(np.int64), _CYCLES[part])
+
+
+def _cycle_codes(dates: pd.Series, part: str) -> pd.Series:
+    return dates.dt.month - 1 if part == "month" else dates.dt.day_of_week if part == "weekday" else dates.dt.hour
