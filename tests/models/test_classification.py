@@ -101,6 +101,8 @@ def test_a_singular_covariance_names_the_class_the_columns_and_the_way_out(d):
         fh.QDA("sold ~ x + twin").fit(d)
     with pytest.raises(fh.DataError, match="'leak' is constant within each class"):
         fh.LDA("sold ~ x + leak").fit(d)
+    with pytest.raises(fh.DataError, match="No predictor"):
+        fh.LDA("sold ~ 1").fit(d)
     wide = np.random.default_rng(0).normal(size=(20, 50))
     with pytest.raises(fh.DataError, match="only 20 rows for 50 columns"):
         fh.LDA().fit(wide, d.sold[:20])

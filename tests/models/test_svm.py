@@ -110,6 +110,7 @@ def test_one_versus_all_is_a_machine_for_each_class(d):
     assert_allclose(svm.decision_function(d), np.transpose(each), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:On held-out rows")
 def test_probabilities_are_calibrated_on_held_out_rows():
     scenario = fh.scenario(1)
     train, test = scenario.sample(400), scenario.sample(2000, random_state=1)
@@ -120,6 +121,17 @@ def test_probabilities_are_calibrated_on_held_out_rows():
     noise = np.random.default_rng(0).normal(size=(400, 10))
     by_heart = fh.SVM(C=100, gamma=0.3, probability=True, cv=4).fit(noise, train.y)
     assert np.abs(by_heart.predict_proba(noise) - 0.5).max() < 0.15
+
+
+@pytest.mark.parametrize("n", [1500, 6000])
+def test_the_solvers_noise_is_not_calibrated(n):
+    # With a rare class that overlaps the other, the best linear machine is w = 0.
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, 2))
+    y = x[:, 0] + rng.logistic(size=n) > 3.5
+    with pytest.warns(fh.FhatWarning, match="does not tell the classes apart"):
+        svm = fh.SVM(kernel="linear", C=1, probability=True, cv=3).fit(x, y)
+    assert_allclose(svm.predict_proba(x)[:, 1], y.mean(), atol=2e-3)
 
 
 def test_coupling_recovers_probabilities_from_their_pairwise_odds():

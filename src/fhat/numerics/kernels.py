@@ -28,7 +28,7 @@ class KernelFunction:
     coef0: float
 
     def factors(self, points: Floats) -> tuple[Callable[[Floats], Floats], Floats]:
-        """Return `left` and `right`: left(rows) @ right is what any γ can share, squared distances or inner products."""
+        """Return `left` and `right`, where left(rows) @ right is the squared distances or the inner products."""
         if self.name != "rbf":
             return np.asarray, points.T
         centre = points.mean(axis=0) if len(points) else 0.0  # Far from the origin, the product would lose its digits.

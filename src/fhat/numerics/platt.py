@@ -6,6 +6,7 @@ from scipy.special import expit
 from fhat.core.arrays import Floats, blocks
 
 MAX_STEPS = 50
+LEAST_SPREAD = 0.01  # Decision values that vary less show the solver's tolerance, which a refit would not repeat.
 SUREST = 1e-9  # No machine is taken to be more certain than this.
 
 
@@ -21,7 +22,7 @@ def fit_sigmoids(decisions: Floats, y: Floats, weights: Floats) -> Floats:
     target = np.where(y > 0, (positives + 1) / (positives + 2), 1 / (len(y) - positives + 2))
     centre = decisions @ shares
     spread = np.sqrt(np.square(decisions - centre[:, None]) @ shares)
-    spread[spread < 1e-10] = np.inf
+    spread[spread < LEAST_SPREAD] = np.inf
     features = np.stack([np.ones(decisions.shape), (decisions - centre[:, None]) / spread[:, None]], axis=1)
 
     def loss(coef: Floats) -> Floats:

@@ -98,10 +98,12 @@ class Dual:
         return float(np.mean(self.gradient[free] if free.any() else self.extremes))
 
 
-def maximise(gram: Gram, start: Dual, tolerance: float) -> Dual:
-    """Climb until no pair violates the optimality conditions by more than `tolerance`, or the steps run out."""
+def maximise(gram: Gram, start: Dual, *, polish: bool) -> Dual:
+    """Climb until the optimality conditions hold, or the steps run out. `polish` goes further where it is cheap."""
     beta, gradient = start.beta.copy(), start.gradient.copy()
-    _rounds(gram, beta, *start.bounds, gradient, tolerance, max(MAX_STEPS, 100 * len(beta)))
+    if polish and len(beta) <= CACHE_ROWS:
+        _rounds(gram, beta, *start.bounds, gradient, TOLERANCE / 1000, MAX_STEPS // 100)
+    _rounds(gram, beta, *start.bounds, gradient, TOLERANCE, max(MAX_STEPS, 100 * len(beta)))
     return Dual(start.y, start.cost, beta, gradient)
 
 

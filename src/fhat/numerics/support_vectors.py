@@ -16,7 +16,7 @@ MAX_PRIMAL_COLUMNS = 2000
 
 
 def dual_paths(
-    x: Floats, y: Floats, weights: Floats, kernels: Sequence[KernelFunction], costs: Floats, tolerance: float
+    x: Floats, y: Floats, weights: Floats, kernels: Sequence[KernelFunction], costs: Floats, *, polish: bool
 ) -> Iterator[list[Dual | None]]:
     """For each kernel, yield the solution at each cost: None where that is infinite and the classes overlap.
 
@@ -38,30 +38,30 @@ def dual_paths(
         last = None
         for at in np.argsort(costs):
             if np.isfinite(costs[at]):
-                path[at] = last = _soft_margin(gram, y, costs[at] * weights, spread, last, tolerance)
+                path[at] = last = _soft_margin(gram, y, costs[at] * weights, spread, last, polish)
             else:
-                path[at] = _hard_margin(gram, y, spread, tolerance)
+                path[at] = _hard_margin(gram, y, spread, polish)
         yield path
 
 
-def _soft_margin(gram: Gram, y: Floats, cost: Floats, spread: float, last: Dual | None, tolerance: float) -> Dual:
+def _soft_margin(gram: Gram, y: Floats, cost: Floats, spread: float, last: Dual | None, polish: bool) -> Dual:
     n, p = gram.x.shape
     slow_by_pairs = n > CACHE_ROWS or cost.mean() * spread > STIFF
     if gram.function.name == "linear" and p < min(n, MAX_PRIMAL_COLUMNS) and slow_by_pairs:
         start = Dual.at(gram, y, cost, hinge_dual(gram.x, y, cost))
     else:
         start = Dual(y, cost, np.zeros(n), y) if last is None else last.rescaled(cost)
-    return maximise(gram, start, tolerance)
+    return maximise(gram, start, polish=polish)
 
 
-def _hard_margin(gram: Gram, y: Floats, spread: float, tolerance: float) -> Dual | None:
+def _hard_margin(gram: Gram, y: Floats, spread: float, polish: bool) -> Dual | None:
     """Raise the cost until no row is at its bound, or the classes are seen to touch.
 
     The rows weighted by α make a point in each class's convex hull, so no margin is wider than ‖w‖ / Σα.
     """
     dual = None
     for cost in np.logspace(0, 13, 14) / spread:
-        dual = _soft_margin(gram, y, np.full(len(y), cost), spread, dual, tolerance)
+        dual = _soft_margin(gram, y, np.full(len(y), cost), spread, dual, polish)
         alpha = np.abs(dual.beta)
         if not dual.converged or dual.squared_norm < spread * (THINNEST_MARGIN * alpha.sum()) ** 2:
             break

@@ -152,6 +152,7 @@ class LDA(Discriminant):
 
     title: ClassVar[str] = "Linear discriminant analysis"
     pooled: ClassVar[bool] = True
+    keeps_rows: ClassVar[bool] = True
 
     @property
     def covariance_(self) -> pd.DataFrame:
@@ -192,11 +193,6 @@ class LDA(Discriminant):
     def _coordinates(self, design: Design) -> Floats:
         return (design.x - self.normals_.centre) @ self.normals_.fisher()[0]
 
-    def _adopt(self, design: Design) -> None:
-        super()._adopt(design)
-        if not design.rows.resampled:
-            self._design = design  # For the plot of the coordinates.
-
     def _describe(self) -> list[Block]:
         shares = {"Share of the separation": tuple(self.separation_)}
         blocks: list[Block] = [Heading("Discriminant coordinates"), self.scalings_]
@@ -231,6 +227,8 @@ class QDA(Discriminant):
 
 def _class_moments(design: Design, parts: Sequence[Ints] | None = None) -> list[Moments]:
     """Return the moments of each class, within one part of the rows (default all) after another."""
+    if not design.x.shape[1]:
+        raise DataError("No predictor varies, and discriminant analysis needs one: use Baseline(classify=True).")
     classes, members = range(len(cast(Array, design.sample.classes))), []
     for part in [np.arange(len(design))] if parts is None else parts:
         y = design.y[part]

@@ -19,14 +19,13 @@ from fhat.models.svm.kernel_model import KernelModel
 from fhat.models.tuned import check_candidates
 from fhat.numerics.kernels import KernelFunction
 from fhat.numerics.platt import class_probabilities, fit_sigmoids
-from fhat.numerics.smo import CACHE_ROWS, TOLERANCE, Dual
+from fhat.numerics.smo import Dual
 from fhat.numerics.support_vectors import class_scores, dual_paths, machine_signs
 from fhat.resample.folds import Splits
 from fhat.resample.losses import Loss
 from fhat.resample.tuning import FoldError
 
 COSTS = {"rbf": (0.3, 1, 5, 25), "linear": (0.01, 0.1, 1, 10), "poly": (0.01, 0.1, 1, 10)}
-FINE_TOLERANCE = 1e-6  # The final fit is solved further, where that is cheap.
 
 
 @record
@@ -136,7 +135,7 @@ class SVM(KernelModel):
                 if len(np.unique(y)) < 2:  # The fold lacks a class, which then never wins.
                     decisions[..., m] = np.sign(y.sum())
                     continue
-                paths = dual_paths(x, y, _weights(training)[rows], kernels, costs, TOLERANCE)
+                paths = dual_paths(x, y, _weights(training)[rows], kernels, costs, polish=False)
                 for kernel, path, out in zip(kernels, paths, decisions, strict=True):
                     if duals := {at: dual for at, dual in enumerate(path) if dual}:
                         coef = np.column_stack([dual.beta for dual in duals.values()])
@@ -166,8 +165,7 @@ class SVM(KernelModel):
             rows = np.flatnonzero(sides[m])
             x, y = design.x[rows], sides[m, rows]
             x -= origin
-            tolerance = FINE_TOLERANCE if len(rows) <= CACHE_ROWS else TOLERANCE
-            ((dual,),) = dual_paths(x, y, _weights(design)[rows], [self.kernel_], np.array([self.C_]), tolerance)
+            ((dual,),) = dual_paths(x, y, _weights(design)[rows], [self.kernel_], np.array([self.C_]), polish=True)
             if dual is None:
                 raise self._inseparable(f"The classes ({self._machine_names[m]})")
             coef[rows, m] = dual.beta
@@ -270,10 +268,17 @@ class SVM(KernelModel):
         return [f"{side(self.classes_[sides > 0])} against {side(self.classes_[sides < 0])}" for sides in self._signs]
 
     def check(self) -> list[Finding]:
-        if self.machines_.converged:
-            return []
-        remedy = "use a smaller C" + ("" if self.standardize else ", or standardize=True")
-        return [Finding("convergence", f"The SVM did not converge: {remedy}.")]
+        findings = []
+        if not self.machines_.converged:
+            remedy = "use a smaller C" + ("" if self.standardize else ", or standardize=True")
+            findings.append(Finding("convergence", f"The SVM did not converge: {remedy}."))
+        if self.sigmoids_ is not None and not self.sigmoids_[:, 1].any():
+            message = (
+                "On held-out rows the SVM does not tell the classes apart, so every row gets their shares: "
+                "if C is small or a class is rare, raise C or use KernelLogistic."
+            )
+            findings.append(Finding("no_signal", message))
+        return findings
 
     def _describe(self) -> list[Block]:
         machines = self.machines_
