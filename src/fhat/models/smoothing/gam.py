@@ -12,7 +12,7 @@ from scipy import special
 from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
 from fhat.core.errors import DataError, OptionError, listing, suggestion, warn
-from fhat.core.estimator import check_choice
+from fhat.core.estimator import check_choice, check_number
 from fhat.core.memory import require_memory
 from fhat.core.records import Finding
 from fhat.design.blueprint import Encoding
@@ -30,13 +30,14 @@ from fhat.models.linear.nested import Comparand, family_label
 from fhat.models.smoothing.effects import TermEffect, term_effects, with_rows
 from fhat.models.smoothing.findings import failures, misfits
 from fhat.models.smoothing.smoother import row_weights
-from fhat.models.smoothing.terms import TermLabel, open_terms, plan_terms
+from fhat.models.smoothing.terms import TermLabel, open_terms, plan_terms, training_limits
 from fhat.models.supervised import Classifying
 from fhat.numerics.additive.fit import AdditiveFit, fit_additive
 from fhat.numerics.additive.inference import comparison_df, span_columns, term_test
-from fhat.numerics.families import FamilyName, NegativeBinomial, family_named
+from fhat.numerics.families import Family, FamilyName, NegativeBinomial, family_named
 from fhat.numerics.irls import irls
 from fhat.numerics.links import LinkName
+from fhat.numerics.predictive import prediction_limits
 
 MAX_PANELS = 12
 
@@ -47,7 +48,7 @@ class GAM(Classifying):
     `s(x)` is a penalised cubic spline whose smoothness REML chooses (Wood 2011), and `lo(x)` a local regression.
     Columns that `.` or a missing formula leave open get a smooth if they are numbers with ten values or more.
     As nobody has vetted such terms, the model then also turns on `shrink`, a ridge penalty chosen by REML on all
-    that is straight, and sets `extrapolate="flat"`, which holds each smooth level beyond the training range.
+    that is straight, and sets `extrapolate="flat"`, which holds each term level beyond the training range.
 
     >>> import fhat as fh
     >>> model = fh.GAM("wage ~ s(age) + year + education").fit(fh.datasets.load("Wage"))
@@ -57,6 +58,7 @@ class GAM(Classifying):
 
     family: FamilyName = "gaussian"
     link: LinkName | None = None
+    theta: float | None = None
     shrink: Literal[True, False, None] = None
     extrapolate: Literal["linear", "flat", None] = None
 
@@ -81,29 +83,39 @@ class GAM(Classifying):
     def _check_options(self) -> None:
         super()._check_options()
         family_named(self.family, self.link)
+        if self.theta is not None:
+            if self.family != "negative_binomial":
+                raise OptionError('theta applies only to family="negative_binomial".')
+            check_number("theta", self.theta, 0, strict=True)
+
+    @property
+    def _family(self) -> Family:
+        family = family_named(self.family, self.link)
+        return family if self.theta is None else NegativeBinomial(family.link, float(self.theta))
+
+    @property
+    def _estimates_theta(self) -> bool:
+        return self.family == "negative_binomial" and self.theta is None
 
     def _fit(self, design: Design) -> None:
         y, named = self._outcome(design), columns_in(parse(self.formula)[1]) if self.formula else ()
         is_open = bool(open_terms(design.blueprint, named))
         expansion, components, terms = plan_terms(design, y, named)
-        self.terms_, self.shrunk_, self.limits_ = tuple(terms), is_open if self.shrink is None else self.shrink, None
+        self.terms_, self.shrunk_ = tuple(terms), is_open if self.shrink is None else self.shrink
+        is_flat = is_open if self.extrapolate is None else self.extrapolate == "flat"
+        self.limits_ = training_limits(design) if is_flat else None
         self.additive_ = fit = fit_additive(
             expansion,
             components,
             design.x,
             y,
-            family_named(self.family, self.link),
+            self._family,
             design.weights,
             design.offset,
             intercept=design.intercept,
             shrink=self.shrunk_,
+            estimate_theta=self._estimates_theta,
         )
-        if self.extrapolate == "flat" or (self.extrapolate is None and is_open):
-            self.limits_ = np.outer([-np.inf, np.inf], np.ones(design.x.shape[1]))
-            for curve in fit.curves.values():
-                self.limits_[:, curve.column] = curve.grid[[0, -1]]
-            for spline in expansion.splines:
-                self.limits_[:, spline.column] = spline.knots[[0, -1]]
         left_out = [design.blueprint.names[j] for j in expansion.linear[~fit.identified[1 : expansion.starts[0]]]]
         left_out += [term.name for j, term in enumerate(terms) if fit.spline(j) and not fit.edf[j]]
         if left_out:
@@ -114,11 +126,11 @@ class GAM(Classifying):
     def _outcome(self, design: Design) -> Floats:
         if self.family == "binomial":
             return self._binary_response(design, "use Logistic, or a GAM for each class against the rest")
-        family = family_named(self.family, self.link)
+        family = self._family
         if not (admitted := family.admits(design.y)).all():
             where = design.rows.name(~admitted)
             raise DataError(f'family="{self.family}" needs {self._response!r} to be {family.support}: see {where}.')
-        if self.family != "gaussian" and not design.y.any():
+        if self.family != "gaussian" and not (design.y.any() or design.rows.resampled):
             raise DataError(f'{self._response!r} is always zero, and family="{self.family}" needs counts.')
         return design.y
 
@@ -140,9 +152,9 @@ class GAM(Classifying):
         return self._both_classes(mean, self.classes_) if self.family == "binomial" else mean
 
     def _deviance(self, y: Floats, predicted: Floats) -> Floats:
-        family = family_named(self.family, self.link)
-        # Each fold has its own θ, so their losses are put on the Poisson's scale.
-        return (family_named("poisson") if isinstance(family, NegativeBinomial) else family).mean_deviance(y, predicted)
+        # Where each fold has its own θ, their losses are put on the Poisson's scale.
+        family = family_named("poisson") if self._estimates_theta else self._family
+        return family.mean_deviance(y, predicted if self.family == "gaussian" else np.maximum(predicted, 1e-15))
 
     @property
     def _error_df(self) -> float:
@@ -153,18 +165,17 @@ class GAM(Classifying):
     ) -> pd.DataFrame:
         """Return `fit`, `lower` and `upper`: for a new observation of weight 1, or for the mean (`"confidence"`).
 
-        The default is `"prediction"` for the Gaussian family. The others have only `"confidence"`.
+        A classifier has only the second kind, for the probability of the modelled class.
         """
-        fit, is_gaussian = self.additive_, self.family == "gaussian"
-        kinds = ("prediction", "confidence") if is_gaussian else ("confidence",)
-        check_choice(f"For the {self.family} family, kind", kind := kind or kinds[0], kinds)  # type: ignore[assignment]
+        fit, kinds = self.additive_, ("confidence",) if self.family == "binomial" else ("prediction", "confidence")
+        check_choice("kind", kind or kinds[0], kinds)
         with parallel.threads(self.n_jobs):
             design = self._new_design(X)
             eta, variance = self._predictor(design), fit.variance(self._x(design))
         mean, multiple = fit.family.mean(eta), critical_value(level, self._error_df)
-        if kind == "prediction":
-            margin = multiple * np.sqrt(variance * fit.family.link.slope(eta, mean) ** 2 + fit.dispersion)
-            return self._interval_table(design, mean, mean - margin, mean + margin)
+        if (kind or kinds[0]) == "prediction":
+            whole = variance * fit.family.link.slope(eta, mean) ** 2 + fit.dispersion * fit.family.variance(mean)
+            return self._interval_table(design, mean, *prediction_limits(self.family, mean, whole, multiple).T)
         ends = eta + multiple * np.sqrt(variance) * [[-1], [1]]
         if fit.family.link.name in ("inverse", "sqrt"):  # These links are monotone only on one side of zero.
             ends = np.where(ends * eta > 0, ends, np.copysign(0, eta))
@@ -227,7 +238,7 @@ class GAM(Classifying):
         with parallel.threads(self.n_jobs):
             null = irls(design.x[:, :0], y, fit.family, design.weights, design.offset, intercept=design.intercept)
         log_lik = fit.family.log_likelihood(y, row_weights(design), fit.deviance)
-        parameters = edf + (fit.family.estimates_dispersion or isinstance(fit.family, NegativeBinomial))
+        parameters = edf + (fit.family.estimates_dispersion or self._estimates_theta)
         stats = {"n": n, "edf": edf, "df_resid": fit.df_resid, "deviance": fit.deviance, "null_deviance": null.deviance}
         if self.family == "gaussian":
             tss = null.deviance or np.nan
@@ -255,11 +266,11 @@ class GAM(Classifying):
         return Comparand(
             design,
             span_columns(fit, design.x),
-            family_label(self.family, fit.family.link.name),
+            family_label(self.family, fit.family.link.name) + (f" and theta={self.theta:g}" if self.theta else ""),
             fit.deviance,
             self.n_rows_ - comparison_df(fit),
             fit.dispersion if fit.family.estimates_dispersion else None,
-            self.stats_.log_lik if isinstance(fit.family, NegativeBinomial) else None,
+            self.stats_.log_lik if self._estimates_theta else None,
         )
 
     # Findings, the summary and the figure.

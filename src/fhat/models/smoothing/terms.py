@@ -21,6 +21,7 @@ MANY_ROWS = 50_000  # Beyond this, ten knots would cost more in bias than the no
 KNOTS_FOR_DF = 30  # Enough that a term with `df=` is all but the smoothing spline.
 MIN_DISTINCT = 10  # A column with fewer values is not given a smooth unasked.
 MAX_CHOSEN = 40
+ROWS_A_CHOSEN = 10  # With fewer rows for each smooth, REML has so many penalties that it overfits.
 CHOSEN_KNOTS = 200  # Shared by the smooths that were not asked for by name.
 MAX_COLUMNS = 3000
 
@@ -112,6 +113,15 @@ def _multipliers(blueprint: Blueprint, by: Expression | None) -> list[tuple[str,
     return [(f"[{level}]", *multiplier) for level, multiplier in zip(levels.labels, each, strict=True)]
 
 
+def training_limits(design: Design) -> Floats:
+    """Return the least and greatest value (rows) of each design column that is a term by itself, and else ±∞."""
+    blueprint, limits = design.blueprint, np.outer([-np.inf, np.inf], np.ones(design.x.shape[1]))
+    for parts, span in zip(blueprint.parts, blueprint.spans, strict=True):
+        if len(parts) == 1 and parts[0].levels is None and len(parts[0].suffixes) == 1:
+            limits[:, span.start] = design.x[:, span].min(), design.x[:, span].max()
+    return limits
+
+
 def open_terms(blueprint: Blueprint, named: Collection[str]) -> list[int]:
     """Return the positions of the columns that the user left to the model, through `.` or by giving no formula."""
     terms = enumerate(blueprint.formula.terms)
@@ -133,7 +143,7 @@ def _choose_smooths(design: Design, y: Floats, named: Collection[str]) -> dict[i
         return float((np.bincount(bins, y - y.mean()) ** 2 / np.maximum(np.bincount(bins), 1)).sum())
 
     chosen = [j for j in open_terms(blueprint, named) if blueprint.terms[j][0] not in blueprint.levels and is_rich(j)]
-    if len(chosen) > MAX_CHOSEN:
-        chosen = sorted(chosen, key=explained)[-MAX_CHOSEN:]
+    if len(chosen) > (most := min(MAX_CHOSEN, len(design) // ROWS_A_CHOSEN)):
+        chosen = sorted(chosen, key=explained, reverse=True)[:most]
     k = min(_default_knots(design), CHOSEN_KNOTS // max(len(chosen), 1))
     return {j: SplineTerm(blueprint.terms[j][0], k=k) for j in chosen}

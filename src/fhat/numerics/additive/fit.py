@@ -1,6 +1,6 @@
 """Fitting an additive model: REML inside, and outside it whatever else must settle (`lo` terms, `df=`, θ)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from fhat.numerics.additive.local import LocalCurve, LocalSmoother
 from fhat.numerics.families import Family, Gaussian, NegativeBinomial
 from fhat.numerics.least_squares import MIN_RESIDUAL_SHARE
 
-MAX_ROUNDS = 200
+MAX_ROUNDS = 100
 SETTLED = 1e-8  # A round's change in the fit, as a sum of squares in units of the dispersion.
 FLOOR = 1e-11  # The share of its information that every coordinate of a generalised model gets as a ridge.
 
@@ -74,6 +74,7 @@ def fit_additive(
     *,
     intercept: bool = True,
     shrink: bool = False,
+    estimate_theta: bool = False,
 ) -> AdditiveFit:
     """Fit by penalised likelihood. With `shrink`, straight parts are penalised too."""
     n, design = len(y), SparseDesign(expansion, x)
@@ -96,14 +97,12 @@ def fit_additive(
 
     unit = 1.0 if is_linear else float(family.linearise(family.mean(start), start)[1][0])
     information = unit * information
-    penalties, rho = _penalties(coordinates, information, 0 if is_linear else FLOOR)
+    penalties, rho = _penalties(coordinates, information, n, 0 if is_linear else FLOOR)
     coef = reml.solve(reml.factorise(information, penalties.diagonal(rho)), unit * moment @ basis)
     model = reml.Likelihood(design, coordinates, family, y, weights, offset + level if level else offset)
     if not is_linear and not np.isfinite(model.deviance(model.predictor(coef))):
         raise DataError(f"No fit with the {family.link.name} link gives possible means: use the log link.")
-    must_settle = smoothers or (
-        not is_linear and (isinstance(family, NegativeBinomial) or any(part.df for part in components))
-    )
+    must_settle = smoothers or estimate_theta or (not is_linear and any(part.df for part in components))
     previous, settled = np.zeros(len(coef)), True
     for _ in range(MAX_ROUNDS):
         rows = n - sum(smoother.curve.edf for smoother in smoothers.values()) if family.estimates_dispersion else None
@@ -117,50 +116,64 @@ def fit_additive(
         if not must_settle:
             break
         moved, previous = float((coef - previous) @ information @ (coef - previous)), coef
-        model, bent = _backfit(model, coef, list(smoothers.values()))
+        model, bent = _backfit(model, coef, smoothers.values(), estimate_theta)
         if is_linear:
             target = y - model.offset
             moment = design.transposed_times(weights * target)
         if settled := moved + bent <= SETTLED * (1 if rows is None else trial.deviance / n):
             break
 
-    family, deviance, inverse = model.family, trial.deviance, trial.inverse
-    diagonal, pearson = penalties.diagonal(rho), deviance
-    if not is_linear or deviance < MIN_RESIDUAL_SHARE * (weights @ target**2):
-        eta = model.predictor(coef)
-        deviance, pearson = model.deviance(eta), family.dispersion(y, eta, weights, 1)
-        if not is_linear:
-            gram = design.cross(weights * family.linearise(y, eta)[1])[0]
-            inverse = reml.invert(reml.factorise(coordinates.project(gram), diagonal))
+    curves = {j: smoother.curve for j, smoother in smoothers.items()}
+    is_precise = is_linear and trial.deviance > MIN_RESIDUAL_SHARE * (weights @ target**2)
+    fit = _conclude(model, components, curves, penalties, trial, gram if is_precise else None)
+    fit.coef[0] += level
+    return replace(fit, converged=bool(trial.converged and settled))
+
+
+def _conclude(
+    model: reml.Likelihood,
+    components: Sequence[Component],
+    curves: Mapping[int, LocalCurve],
+    penalties: reml.Penalties,
+    trial: reml.Trial,
+    gram: Floats | None,
+) -> AdditiveFit:
+    """Take the covariance and degrees of freedom of the last trial. Without its `gram`, the rows are read again."""
+    family, coordinates, diagonal = model.family, model.coordinates, penalties.diagonal(trial.rho)
+    deviance, pearson, inverse, at_edge = trial.deviance, trial.deviance, trial.inverse, False
+    if gram is None:
+        eta = model.predictor(trial.coef)
+        deviance, pearson = model.deviance(eta), family.dispersion(model.y, eta, model.weights, 1)
+        gram = model.design.cross(model.weights * family.linearise(model.y, eta)[1])[0]
+        inverse = reml.invert(reml.factorise(coordinates.project(gram), diagonal))
+        at_edge = bool((np.abs(model.y - family.mean(eta))[family.edge(model.y) != 0] < 1e-5).any())
 
     def by_component(values: Array) -> Floats:
         return np.bincount(coordinates.owner % (len(components) + 1), values, len(components) + 1).astype(float)
 
     lam = diagonal - penalties.floor
     edf, test_df = by_component(1 - lam * inverse.diagonal()), by_component(1 - lam * (inverse**2 @ lam))
-    curves = {j: smoother.curve for j, smoother in smoothers.items()}
     for j, curve in curves.items():
         edf[j] += curve.edf
         test_df[j] += curve.test_df
-    df_resid = max(n - float(edf.sum()), 0.0)
-    coef = basis @ coef
-    coef[0] += level
+    df_resid, basis = max(len(model.y) - float(edf.sum()), 0.0), coordinates.basis
     return AdditiveFit(
-        expansion=expansion,
+        expansion=model.design.expansion,
         components=tuple(components),
         family=family,
-        coef=coef,
-        curves=curves,
+        coef=basis @ trial.coef,
+        curves=dict(curves),
         covariance=basis @ inverse @ basis.T,
         information=gram,
         identified=coordinates.identified,
         edf=edf,
         test_df=test_df,
-        separated=by_component(penalties.floor * inverse.diagonal() > 1e-3)[:-1] * family.edge(y[:1] * 0).any() > 0,
+        # The floor is all that holds such a coefficient.
+        separated=(by_component(penalties.floor * inverse.diagonal() > 1e-3)[:-1] > 0) & at_edge,
         deviance=deviance,
         dispersion=(pearson / df_resid if df_resid else np.nan) if family.estimates_dispersion else 1.0,
         df_resid=df_resid,
-        converged=bool(trial.converged and settled),
+        converged=trial.converged,
     )
 
 
@@ -171,14 +184,17 @@ def _require_rows(coordinates: Coordinates, n: int) -> None:
         raise DataError(f"{count(n, 'row')} cannot determine so many terms: pass shrink=True, or use fewer.")
 
 
-def _penalties(coordinates: Coordinates, information: Floats, floor: float) -> tuple[reml.Penalties, Floats]:
+def _penalties(coordinates: Coordinates, information: Floats, n: int, floor: float) -> tuple[reml.Penalties, Floats]:
     """Return limits at which a penalty does all or nothing, and a start at which it halves a typical coordinate."""
     sizes, limits = information.diagonal(), []
     for group in range(coordinates.group.max() + 1):
         own = np.sort(sizes[coordinates.group == group])
         own = own[own > 1e-14 * own[-1]] if own[-1] > 0 else np.ones(1)
-        is_curve = coordinates.curved[coordinates.group == group][0]
-        limits.append((1e-7 * own[0], own[len(own) // 2] * (1 if is_curve else 0.03), 1e7 * own[-1]))
+        least, typical = 1e-7 * own[0], own[len(own) // 2]
+        if not coordinates.curved[coordinates.group == group][0]:
+            typical *= 0.03 * max(len(own) / n, 1)
+            least = typical if len(own) >= n - 1 else least  # So many slopes could pass through every row.
+        limits.append((least, typical, 1e7 * own[-1]))
     low, start, high = np.log(np.reshape(limits, (-1, 3))).T
     return reml.Penalties(coordinates.group, low, high, floor * sizes * (coordinates.group == UNPENALISED), None), start
 
@@ -206,10 +222,12 @@ def _with_fixed_df(
     return replace(penalties, low=low, high=high)
 
 
-def _backfit(model: reml.Likelihood, coef: Floats, smoothers: list[LocalSmoother]) -> tuple[reml.Likelihood, float]:
+def _backfit(
+    model: reml.Likelihood, coef: Floats, smoothers: Iterable[LocalSmoother], estimate_theta: bool
+) -> tuple[reml.Likelihood, float]:
     """Refit θ and each local term to the working residuals. Return the model with those, and how far they moved."""
     eta, family, offset, moved = model.predictor(coef), model.family, model.offset, 0.0
-    if isinstance(family, NegativeBinomial):
+    if estimate_theta and isinstance(family, NegativeBinomial):
         family = family.refitted(model.y, eta, model.weights)
     residuals, weights = family.linearise(model.y, eta)
     weights = weights * model.weights
