@@ -1,5 +1,6 @@
 """Figures of fitted curves and of an additive model's terms, with their bands."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,25 +23,34 @@ class Panel(NamedTuple):
     x: Floats | None = None
     y: Floats | None = None
     levels: Sequence[str] | None = None
+    note: str = ""
 
 
 def panel_figure(panels: Sequence[Panel], ylabel: str, *, centred: bool) -> Figure:
     """Draw the panels on one vertical scale, so that their sizes can be compared."""
     columns = 2 if len(panels) in (2, 4) else 3
-    with canvas(len(panels), columns, sharey=True) as (figure, all_axes):
+    size = (3.0, 3.6) if len(panels) == 3 else None
+    with canvas(len(panels), columns, size, sharey=True) as (figure, all_axes):
         for position, (axes, panel) in enumerate(zip(all_axes, panels, strict=True)):
             if centred:
                 axes.axhline(0, color=RULE, lw=0.8, zorder=0)
-            (_draw_curve if panel.levels is None else _draw_levels)(axes, panel, centred)
-            axes.set(xlabel=short(panel.axis), ylabel="" if position % columns else short(ylabel, 36))
-            axes.set_title(short(panel.title, 70 if len(panels) == 1 else 30), fontsize=10)
-        low, high = _limits(panels, 0.01 if centred else 0)
+            if panel.levels is None:
+                _draw_curve(axes, panel, rug=centred)
+            else:
+                _draw_levels(axes, panel)
+            axes.set_xlabel(short(panel.axis) if panel.levels is None else "")
+            axes.set_ylabel("" if position % columns else textwrap.fill(short(ylabel, 52), 28))
+            axes.set_title(
+                textwrap.fill(short(panel.title, 60).replace(")[", ") ["), 70 if len(panels) == 1 else 24), fontsize=10
+            )
+            axes.set_title(panel.note, loc="right", fontsize=9, fontweight="normal", color=GREY)
+        low, high = _limits(panels, 0.03 if centred else 0)
         if low < high:
             all_axes[0].set_ylim(low - 0.08 * (high - low), high + 0.05 * (high - low))
     return figure
 
 
-def _draw_curve(axes: Any, panel: Panel, rug: bool) -> None:
+def _draw_curve(axes: Any, panel: Panel, *, rug: bool) -> None:
     if panel.x is not None:
         shown = thin(len(panel.x))
         if panel.y is not None:
@@ -54,7 +64,7 @@ def _draw_curve(axes: Any, panel: Panel, rug: bool) -> None:
     axes.locator_params(axis="x", nbins=5)
 
 
-def _draw_levels(axes: Any, panel: Panel, _: bool) -> None:
+def _draw_levels(axes: Any, panel: Panel) -> None:
     levels = [short(level, 18) for level in panel.levels or ()]
     if panel.x is not None and panel.y is not None:
         shown = thin(len(panel.x))
@@ -65,7 +75,6 @@ def _draw_levels(axes: Any, panel: Panel, _: bool) -> None:
     named = slice(None, None, 1 + len(levels) // MAX_NAMED_LEVELS)
     slanted = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, levels[named])) > 24 else {}
     axes.set_xticks(panel.grid[named], levels[named], fontsize=8, **slanted)
-    axes.tick_params(axis="x", color=GREY, length=2)
 
 
 def _limits(panels: Sequence[Panel], trim: float) -> tuple[float, float]:

@@ -48,6 +48,8 @@ class Cells:
     def local_fits(self, at: Floats, span: float, degree: int) -> Floats:
         """Return for each row of `at` the three `Estimates`, then the slopes of its polynomial."""
         p = len(self.centres)
+        if at.shape[1:] != (p,):
+            raise ValueError("The local regression has another number of predictors than its design.")
         # Each monomial is a product of two factors: 0 stands for the constant, and j + 1 for predictor j.
         monomials = [(0, 0), *((0, j + 1) for j in range(p)), *combinations_with_replacement(range(1, p + 1), 2)]
         factors = frozen(monomials[: (1, 1 + p, None)[degree]], np.int64)

@@ -13,6 +13,8 @@ from fhat.core.arrays import Floats, Ints
 from fhat.core.kernel import frozen, kernel
 from fhat.core.records import record
 
+MAX_ROUGHNESS = 1e100  # The spline interpolates long before this, and its square is still finite.
+
 Information = tuple[float, float, float, float, float]
 """What some rows say of (f, f′) at one place: the precision [[a, b], [b, c]], then the precision times the mean."""
 
@@ -55,7 +57,7 @@ class KnotMeans:
         else:
             at = (x - self.knots[0]) / self.reach
             before = np.searchsorted(knots, at, side="right") - 1
-        roughness = unit * self.reach**3 / lam
+        roughness = min(unit * self.reach**3 / float(lam), MAX_ROUGHNESS)
         fit, variance = _posterior(knots, weights, means, roughness, frozen(at), frozen(before, np.int64))
         return fit + self.means[0], variance / unit
 

@@ -14,7 +14,6 @@ from fhat.numerics.additive.inference import concurvity
 
 SIGNIFICANCE = 1e-3
 MIN_MISSED = 0.01  # The share of the residual variance that a basis must miss before that matters.
-MIN_USED = 0.6  # The share of its degrees of freedom that a smooth uses before its basis can be the limit.
 MAX_CONCURVITY = 0.9
 MAX_DISPERSION = 1.25
 
@@ -43,11 +42,11 @@ def misfits(fit: AdditiveFit, names: Sequence[str], x: Floats, residuals: Floats
         if not (spline := fit.spline(j)):
             continue
         k = len(spline.knots)
-        is_limited = fit.components[j].df is None and fit.edf[j] > MIN_USED * (k - 1)
-        if is_limited and (missed := _missed_share(spline, x, residuals, weights, fit.edf[j])) > MIN_MISSED:
+        is_free = fit.components[j].df is None and fit.edf[j] > 0
+        if is_free and (missed := _missed_share(spline, x, residuals, weights, fit.edf[j])) > MIN_MISSED:
             message = (
-                f"{names[j]} uses {fit.edf[j]:.1f} of its {k - 1} degrees of freedom, and a finer curve would explain "
-                f"about {missed:.0%} of what is left: give it more knots, as in s(x, k={2 * k})."
+                f"{names[j]} has {k} knots, and a finer curve would explain about {missed:.0%} of what is left: "
+                f"give it more, as in s(x, k={2 * k})."
             )
             findings.append(Finding("basis", message))
         if len(fit.components) > 1 and fit.edf[j] > 0.5 and not len(spline.by):

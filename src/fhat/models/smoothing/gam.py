@@ -335,8 +335,10 @@ class GAM(Classifying):
         for effect in effects:
             j, margin = effect.component, multiple * effect.std_errors
             is_curve = self.additive_.components[j].kind in ("spline", "local")
-            title = self._names[j] + (f", {self.additive_.edf[j]:.1f} df" if is_curve else "")
-            panel = Panel(title, effect.axis, effect.grid, effect.values, margin, levels=effect.levels)
+            note = f"{self.additive_.edf[j]:.1f} df" if is_curve else ""
+            panel = Panel(
+                self._names[j], effect.axis, effect.grid, effect.values, margin, levels=effect.levels, note=note
+            )
             panels.append(
                 panel if design is None else with_rows(panel, self.additive_, j, self.terms_[j], design, working)
             )

@@ -17,7 +17,7 @@ from fhat.numerics.least_squares import MIN_RESIDUAL_SHARE
 
 MAX_ROUNDS = 100
 SETTLED = 1e-8  # A round's change in the fit, as a sum of squares in units of the dispersion.
-FLOOR = 1e-11  # The share of its information that every coordinate of a generalised model gets as a ridge.
+FLOOR = 1e-11  # A generalised model's unpenalised coordinates get this share of their own information as a ridge.
 
 
 @record
@@ -196,7 +196,10 @@ def _penalties(coordinates: Coordinates, information: Floats, n: int, floor: flo
             least = typical if len(own) >= n - 1 else least  # So many slopes could pass through every row.
         limits.append((least, typical, 1e7 * own[-1]))
     low, start, high = np.log(np.reshape(limits, (-1, 3))).T
-    return reml.Penalties(coordinates.group, low, high, floor * sizes * (coordinates.group == UNPENALISED), None), start
+    free, ridge = coordinates.group == UNPENALISED, np.zeros(len(sizes))
+    if floor and free.any():
+        ridge[free] = floor / reml.invert(reml.factorise(information[np.ix_(free, free)], ridge[free])).diagonal()
+    return reml.Penalties(coordinates.group, low, high, ridge, None), start
 
 
 def _with_fixed_df(
