@@ -70,6 +70,19 @@ def test_a_resample_without_a_level_loses_only_what_depends_on_it(d, rare, lost)
     assert replicates.columns[replicates.isna().any()].tolist() == lost
 
 
+def test_separated_resamples_give_no_wild_values():
+    x, y = np.arange(12.0)[:, None], [0, 0, 0, 1, 0, 1, 0, 1, 0, 1, 1, 1]
+    with pytest.warns(fh.FhatWarning, match="separated"):
+        assert fh.bootstrap(fh.Logistic(), x, y, n_resamples=30).replicates.x0.max() < 3
+
+
+def test_a_term_that_is_not_selected_counts_as_zero(d):
+    model, full = fh.Stepwise("y ~ x + z", criterion="aic"), fh.OLS("y ~ x + z").fit(d).coef_table().loc["z"]
+    d["y"] += (2 * full.std_error - full.estimate) * d.z  # Now its t statistic is 2.
+    replicates = fh.bootstrap(model, d, n_resamples=40).replicates
+    assert 0 < (replicates.z == 0).sum() < 40
+
+
 def test_a_basis_keeps_its_meaning(d):
     d["y"] = d.x + d.x**2
     assert fh.bootstrap(fh.OLS("y ~ poly(x, 2)"), d, n_resamples=20).table().std_error.max() < 1e-10

@@ -35,8 +35,27 @@ def test_the_whole_path_meets_the_optimality_conditions(family, l1_ratio, n, p, 
         residual = w[:, None] * (target - mean.reshape(n, -1))
         beta, l1, l2 = coef * scale, lam * model.l1_ratio_ * factor, lam * (1 - model.l1_ratio_) * factor
         pull = residual.T @ ((x - w @ x) / scale) - l2 * beta
-        assert abs(residual.sum(axis=0)).max() < 2e-5
-        assert np.where(beta == 0, abs(pull) - l1, abs(pull - l1 * np.sign(beta))).max() < 2e-5
+        assert abs(residual.sum(axis=0)).max() < 1e-7
+        assert np.where(beta == 0, abs(pull) - l1, abs(pull - l1 * np.sign(beta))).max() < 1e-7
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("columns", ["powers", "heavy tails", "copies"])
+def test_a_coarse_grid_on_awkward_columns_is_still_optimal(family, l1_ratio, columns):
+    rng = np.random.default_rng(1)
+    x = {
+        "powers": rng.uniform(size=(80, 1)) ** np.arange(1, 13),
+        "heavy tails": rng.standard_cauchy(size=(80, 30)),
+        "copies": np.tile(rng.normal(size=(80, 6)), 2),
+    }[columns]
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    y = np.digitize(x[:, 0], np.quantile(x[:, 0], [0.8] if family == "binomial" else [0.4, 0.8]))  # Separable.
+    path = fh.ElasticNet(family=family, l1_ratio=l1_ratio, lam=[1, 1e-3, 1e-6], cv=2).fit(x, y).coefficients_
+    target = np.eye(3)[y] if family == "multinomial" else y[:, None]
+    for lam, beta, mean in zip(path.lams, path.coef, path.mean(x, None, family), strict=True):
+        pull, l1 = (target - mean.reshape(80, -1)).T @ x / 80 - lam * (1 - l1_ratio) * beta, lam * l1_ratio
+        assert np.where(beta == 0, abs(pull) - l1, abs(pull - l1 * np.sign(beta))).max() < 1e-7
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -105,10 +124,12 @@ def test_positive_flips_the_signs_but_not_the_probabilities(d):
     assert_allclose(no.predict_proba(d), yes.predict_proba(d), atol=1e-6)
 
 
-@pytest.mark.parametrize(("model", "copies"), [(fh.OLS(), 0.3), (fh.Lasso(), 0.3)], ids=repr)
-def test_a_tall_fit_does_not_copy_the_design(model, copies):
+@pytest.mark.parametrize(
+    ("model", "copies"), [(fh.OLS(), 0.3), (fh.Lasso(), 0.3), (fh.Lasso(family="binomial", lam=0.01), 1.2)], ids=repr
+)
+def test_a_tall_fit_copies_the_design_once_at_most(model, copies):
     x = np.random.default_rng(0).normal(size=(100_000, 60))
-    y = x[:, 0] + x[::-1, 1]
+    y = np.sign(x[:, 0] + x[::-1, 1])
     model.fit(x[:200], y[:200])
     tracemalloc.start()
     model.fit(x, y)

@@ -23,6 +23,7 @@ def candidate_axis(axes: Any, values: pd.Index) -> None:
     x = candidate_positions(values)
     if not _is_numeric(values):
         labels = [short(cell(value), 40) for value in values.unique()]
+        axes.set_xlim(-0.5, len(labels) - 0.5)
         slanted = len(labels) * max(map(len, labels)) > 70
         axes.set_xticks(np.unique(x), labels, **({"rotation": 20, "ha": "right"} if slanted else {}))
     elif x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4:
@@ -46,20 +47,22 @@ def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
     x = candidate_positions(values)
     error, se = table["error"].to_numpy(), table["se"].to_numpy()
     curves, names = pd.factorize(table.index.droplevel(0)) if table.index.nlevels > 1 else (np.zeros(len(x)), [None])
+    if not (ordered := _is_numeric(values)):  # Named candidates get bars, side by side, and no line.
+        x = x + 0.4 * (curves - curves.mean()) / len(names)
     with canvas() as (figure, (axes,)):
         for k, name in enumerate(names):
             at = np.flatnonzero((curves == k) & np.isfinite(error))
             at, colour = at[np.argsort(x[at])], COLOURS[k % len(COLOURS)]
             label = "cross-validated ± 1 s.e." if name is None else f"{', '.join(table.index.names[1:])} = {cell(name)}"
-            axes.plot(x[at], error[at], color=colour, marker="o" if len(at) <= 40 else None, markersize=4, label=label)
-            axes.fill_between(
-                x[at], (error - se)[at], (error + se)[at], color=colour, alpha=0.15 / len(names) ** 0.5, lw=0
-            )
+            if ordered:
+                axes.plot(x[at], error[at], color=colour, marker="o" if len(at) <= 40 else None, ms=4, label=label)
+                shade = {"color": colour, "alpha": 0.15 / len(names) ** 0.5, "lw": 0}
+                axes.fill_between(x[at], (error - se)[at], (error + se)[at], **shade)
+            else:
+                axes.errorbar(x[at], error[at], np.nan_to_num(se[at]), fmt="o", color=colour, ms=5, label=label)
             if "train_error" in table:
-                train = table["train_error"].to_numpy()[at]
-                axes.plot(
-                    x[at], train, color=GREY if name is None else colour, ls="--", label=None if k else "training"
-                )
+                train, style = table["train_error"].to_numpy()[at], "--" if ordered else "x"
+                axes.plot(x[at], train, style, color=GREY if name is None else colour, label=None if k else "training")
         best = int(np.nanargmin(error))
         axes.axhline(error[best] + se[best], color=GREY, lw=0.8, ls=":", label="least error + 1 s.e.")
         axes.plot(
@@ -69,6 +72,7 @@ def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
             color=RED,
             mec="white",
             ms=8,
+            zorder=3,
             label=f"chosen: {short(cell(table.index[chosen]))}",
         )
         candidate_axis(axes, values)
@@ -98,6 +102,12 @@ def coefficient_path_figure(
             ]
             marker = axes.axvline(chosen, color=GREY, ls="--", lw=1)
             log_axis(axes.xaxis)
+            if len(set(sizes := np.count_nonzero(coef[order, k], axis=1))) > 1:
+                at = np.unique(np.linspace(0, len(order) - 1, 12 if len(panels) == 1 else 6).round().astype(int))
+                above = axes.secondary_xaxis("top")
+                above.set_ticks(lams[order][at], list(map(str, sizes[at])))
+                above.minorticks_off()
+                above.set_xlabel("coefficients that are not zero")
             title = f"Class {short(classes[k])}" if len(panels) > 1 else "Coefficients along the path"
             axes.set(xlabel="lam", ylabel="coefficient per standard deviation", title=title)
         labels = [short(names[j]) for j in ranked[:LABELLED_PATHS]]

@@ -18,6 +18,8 @@ from fhat.numerics.likelihood import Likelihood
 
 STRETCH = 20
 NODE_GAP = 4  # One penalty in so many is solved first.
+WIDEST_STEP = 0.7
+FLATTEST = 1e-13
 NEAR = 0.85  # A coefficient may join the working set when its slope reaches this share of its penalty.
 BOLD_STEPS, MAX_STEPS = 30, 400  # After the bold steps, only sure descent is accepted.
 
@@ -33,11 +35,24 @@ class Continuation:
         self.beta, self.converged = beta.copy(), True
         self.members: Ints = np.empty(0, np.int64)
         self.outside = np.isfinite(l1)
+        self.is_ridge = loss.family != "gaussian" and not l1[self.outside].any() and l2[self.outside].any()
         self.anchor = np.empty(0)
         """The members' values at which the Hessian was taken."""
         self.hessian, self.factor = np.empty((0, 0)), descent.empty_factor(0)
         self._admit(np.flatnonzero((l1 == 0) | (beta != 0)))
         self.slope = self._all_slopes(self.beta[None, self.members])[0]
+
+    def walk(self, top: float, lams: Floats) -> Floats:
+        """Follow `lams` from the penalty `top`, with steps between those too far apart to predict each other."""
+        ends = np.maximum(np.append(top, lams), 1e-12 * top)
+        ends[1:][lams == 0] = min(1e-3 * top, ends[np.count_nonzero(lams)])
+        gaps = np.flatnonzero(ends[1:] < WIDEST_STEP * ends[:-1])
+        if not len(gaps) or (self.loss.family == "gaussian" and not self.outside.any()):
+            return self.follow(lams)
+        counts = 2 + np.log(ends[gaps + 1] / ends[gaps]) // np.log(WIDEST_STEP)
+        steps = [np.geomspace(ends[k], ends[k + 1], int(count)) for k, count in zip(gaps, counts, strict=True)]
+        every = np.unique(-np.concatenate([lams, *(between[1:-1] for between in steps)]))
+        return self.follow(-every)[np.searchsorted(every, -lams)]
 
     def follow(self, lams: Floats) -> Floats:
         """Return the solution at each of the decreasing `lams`."""
@@ -45,7 +60,8 @@ class Continuation:
         pulls = np.zeros(len(self.beta))
         while done < len(lams):
             parallel.checkpoint()
-            stretch = lams[done : done + STRETCH].copy()
+            stretch = lams[done : done + STRETCH]
+            stretch = stretch[stretch >= stretch[0] / 50]
             self._admit_strongest(pulls if pulls.max() > 1 else self._pulls(self.slope[None], stretch[-1:])[0])
             points = self._solve(stretch)
             checked = slice(None if self.outside.any() else -1, None)
@@ -80,10 +96,11 @@ class Continuation:
                 f"The Hessian of {size:,} coefficients",
                 "use fewer columns, or a larger lasso penalty",
             )
-            hessian, (upper, support), used = np.empty((capacity,) * 2), descent.empty_factor(capacity), self._factored
+            hessian, factor, used = np.empty((capacity,) * 2), descent.empty_factor(capacity), self.factor[1][-1]
+            upper, support, _ = factor
             hessian[:known, :known], upper[:used, :used] = self.hessian[:known, :known], self.factor[0][:used, :used]
             support[:used], support[-1] = self.factor[1][:used], used
-            self.hessian, self.factor = hessian, (upper, support)
+            self.hessian, self.factor = hessian, factor
         self.members, self.anchor = np.append(self.members, new), np.append(self.anchor, self.beta[new])
         self.outside[new] = False
         classes, columns = np.divmod(self.members, len(self.loss.z))
@@ -92,13 +109,13 @@ class Continuation:
         if len(new):
             self._fill_hessian(known)
 
-    @property
-    def _factored(self) -> int:
-        return int(self.factor[1][-1])
-
     def _fill_hessian(self, known: int) -> None:
         size, rows = len(self.members), self.loss.hessian(self.members, self.anchor, known)
+        if self.loss.family != "gaussian":  # Where every fitted probability is 0 or 1, rounding leaves no curvature.
+            rows[np.arange(size - known), np.arange(known, size)] += FLATTEST
         self.hessian[known:size, :size], self.hessian[:known, known:size] = rows, rows[:, :known].T
+        if self.is_ridge:
+            self.factor = descent.ridge_factor(self.hessian[:size, :size], self.l2[self.members])
 
     def _slopes(self, points: Floats, targets: Ints) -> Floats:
         coef = np.zeros((len(points), len(self.loss.y) * len(self.columns)))
@@ -114,7 +131,7 @@ class Continuation:
         state, gauges = np.empty((4, len(lams), len(beta))), np.ones((2, len(lams)))
         state[LAST_POINT], state[LAST_SLOPE], gauges[LENGTH] = beta, slope, np.inf
         start = np.array([beta, slope])[:, None]
-        solved = descent.follow(self.hessian, *self.factor, slope, beta, l1, l2, lams, self.tolerance, state[POINT])
+        solved = descent.follow(self.hessian, self.factor, slope, beta, l1, l2, lams, self.tolerance, state[POINT])
         if self.loss.family != "gaussian":
             newton = state, gauges, l1, l2, lams
             if len(lams) > 2 * NODE_GAP:
@@ -125,7 +142,7 @@ class Continuation:
                 known = np.concatenate([start, state[LAST_POINT:, nodes]], axis=1)
                 state[:LAST_POINT, between] = state[LAST_POINT:, between] = weights @ known
                 gauges[STIFFNESS] = np.interp(np.arange(len(lams)), nodes, gauges[STIFFNESS, nodes])
-                descent.newton_steps(self.hessian, *self.factor, *newton, between.copy(), 0.0, self.tolerance)
+                descent.newton_steps(self.hessian, self.factor, *newton, between.copy(), 0.0, self.tolerance)
                 state[LAST_POINT:, between], gauges[LENGTH, between] = start, np.inf
             solved = self._correct(newton, np.flatnonzero(~(gauges[LENGTH] < self.tolerance)))
         self.converged &= solved
@@ -136,7 +153,8 @@ class Continuation:
         state, gauges = newton[:2]
         # Counted in steps. On a small table, it is mostly the cost of Python.
         hessian_cost = 3 + len(self.members) / 3 + 2e4 / self.loss.y.size
-        groups = [(pending, False, 0)]
+        hessian_cost += self.is_ridge * len(self.members) ** 2 / len(self.loss.weights)
+        groups, converged = [(pending, False, 0)], True
         while groups:
             pending, renew, steps = groups.pop()
             if renew:
@@ -146,16 +164,17 @@ class Continuation:
             while len(pending):
                 parallel.checkpoint()
                 if (steps := steps + 1) > MAX_STEPS:
-                    return False
+                    converged = False
+                    break
                 state[SLOPE, pending] = self._slopes(state[POINT, pending], self.columns)[:, self.places]
                 slack = 0.5 if steps <= BOLD_STEPS else 0.0
-                left, excess = descent.newton_steps(self.hessian, *self.factor, *newton, pending, slack, self.tolerance)
+                left, excess = descent.newton_steps(self.hessian, self.factor, *newton, pending, slack, self.tolerance)
                 pending = pending[:left]
                 if excess > hessian_cost or steps % BOLD_STEPS == 0:
                     half = left // 2 if renew else 0
                     groups += [(part, True, steps) for part in (pending[half:], pending[:half]) if len(part)]
                     break
-        return True
+        return converged
 
 
 @cache

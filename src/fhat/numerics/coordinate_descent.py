@@ -7,12 +7,15 @@ are slow to find the values, so those come from a Cholesky factor of the support
 Throughout, `slope` is the negative gradient of the loss, and `hessian` may have spare rows and columns.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from fhat.core.arrays import Floats, Ints
 from fhat.core.kernel import kernel
 
 MAX_ROUNDS = 200
+LONG_STEP = 2.0  # In a standardised coefficient. A longer one gets no slack, as it could land on a plateau.
 DAMPING = 1e-10  # Added to the diagonal, in proportion: a singular support then steps until a coefficient leaves.
 
 # The rows of a Newton iteration's `state`, and of its `gauges`.
@@ -20,9 +23,22 @@ POINT, SLOPE, LAST_POINT, LAST_SLOPE = range(4)
 LENGTH, STIFFNESS = range(2)
 
 
-def empty_factor(capacity: int) -> tuple[Floats, Ints]:
-    """Return room for an upper Cholesky factor, and for the coordinates in it. The last entry counts them."""
-    return np.empty((capacity, capacity)), np.zeros(capacity + 1, np.int64)
+Factor: TypeAlias = tuple[Floats, Ints, Floats]
+"""An upper Cholesky factor, and its coordinates followed by their count. Or else a basis, and its spectrum."""
+
+
+def empty_factor(capacity: int) -> Factor:
+    return np.empty((capacity, capacity)), np.zeros(capacity + 1, np.int64), np.empty((2, 0))
+
+
+def ridge_factor(hessian: Floats, l2: Floats) -> Factor:
+    """Return a basis in which the Hessian and a pure ridge penalty are both diagonal: it serves every lam."""
+    scale = max(float(hessian.diagonal().max()), 1.0)
+    damped = hessian + 0.1 * DAMPING * scale * np.eye(len(l2))
+    whiten = np.linalg.inv(np.linalg.cholesky(damped + scale * np.diag(l2)))
+    shares, rotation = np.linalg.eigh(whiten @ damped @ whiten.T)
+    shares = np.clip(shares, 1e-15, 1)
+    return rotation.T @ whiten, np.zeros(1, np.int64), np.array([shares, (1 - shares) / scale])
 
 
 @kernel(reorder=True)
@@ -138,20 +154,32 @@ def _solve_on_support(
             _add_multiple(slope, start[j] - beta[j], hessian[j])
 
 
+@kernel(reorder=True)
+def _solve_ridge(hessian: Floats, factor: Factor, slope: Floats, beta: Floats, l2: Floats, lam: float) -> None:
+    basis, _, spectrum = factor
+    step = np.zeros(len(beta))
+    for a in range(len(beta)):
+        pull = 0.0
+        for j in range(len(beta)):
+            pull += basis[a, j] * (slope[j] - lam * l2[j] * beta[j])
+        _add_multiple(step, pull / (spectrum[0, a] + lam * spectrum[1, a]), basis[a])
+    for j in range(len(beta)):
+        beta[j] += step[j]
+        _add_multiple(slope, -step[j], hessian[j])
+
+
 @kernel
 def _descend(
-    hessian: Floats,
-    upper: Floats,
-    support: Ints,
-    slope: Floats,
-    beta: Floats,
-    l1: Floats,
-    l2: Floats,
-    lam: float,
-    tolerance: float,
+    hessian: Floats, factor: Factor, slope: Floats, beta: Floats, l1: Floats, l2: Floats, lam: float, tolerance: float
 ) -> bool:
     """Minimise in place, until no coordinate can gain `tolerance`; return whether that was reached."""
-    patience = 2 + len(beta) // 16  # Without a factor, sweep for about as long as it would take to make one.
+    upper, support, spectrum = factor
+    if spectrum.size:
+        _solve_ridge(hessian, factor, slope, beta, l2, lam)
+        return True
+    patience = (
+        0 if support[-1] else 2 + len(beta) // 16
+    )  # Without a factor, sweep for about as long as it would take to make one.
     for j in range(len(beta)):
         if l2[j] > 0:  # A ridge penalty is on the factor's diagonal, and changes with lam.
             support[-1] = 0
@@ -166,8 +194,7 @@ def _descend(
 @kernel
 def follow(
     hessian: Floats,
-    upper: Floats,
-    support: Ints,
+    factor: Factor,
     slope: Floats,
     beta: Floats,
     l1: Floats,
@@ -179,7 +206,7 @@ def follow(
     """Fill `out` with the minimiser at each penalty. `beta` and `slope` are the warm start, and are updated."""
     converged = True
     for k in range(len(lams)):
-        converged &= _descend(hessian, upper, support, slope, beta, l1, l2, lams[k], tolerance)
+        converged &= _descend(hessian, factor, slope, beta, l1, l2, lams[k], tolerance)
         for j in range(len(beta)):
             out[k, j] = beta[j]
     return converged
@@ -188,8 +215,7 @@ def follow(
 @kernel
 def newton_steps(
     hessian: Floats,
-    upper: Floats,
-    support: Ints,
+    factor: Factor,
     state: Floats,
     gauges: Floats,
     l1: Floats,
@@ -214,14 +240,16 @@ def newton_steps(
         pending[left] = k
         point, slope = state[POINT, k], state[SLOPE, k]
         last_point, last_slope = state[LAST_POINT, k], state[LAST_SLOPE, k]
-        lam, fall, climb = lams[k], 0.0, 0.0
+        lam, fall, climb, bold = lams[k], 0.0, 0.0, slack
         for j in range(len(point)):
             change, kink = point[j] - last_point[j], lam * l1[j] * (abs(point[j]) - abs(last_point[j]))
             fall += (last_slope[j] - lam * l2[j] * last_point[j]) * change - kink
             climb += (lam * l2[j] * point[j] - slope[j]) * change + kink
-        if not climb <= slack * abs(fall) + tolerance:
+            bold *= abs(change) < LONG_STEP
+        if not climb <= bold * abs(fall) + tolerance:
             for j in range(len(point)):
-                point[j] = (point[j] + last_point[j]) / 2
+                point[j] = (point[j] + last_point[j]) / 2 if fall > 0 else last_point[j]  # A guess may only climb.
+            gauges[STIFFNESS, k] *= 2 if gauges[STIFFNESS, k] < 3 else 1
             gauges[LENGTH, k], left, excess = np.inf, left + 1, excess + 10
             continue
 
@@ -230,11 +258,17 @@ def newton_steps(
             stiffness *= min(max((fall + climb) / gauges[LENGTH, k], 0.5), 2.0)
         for j in range(len(point)):
             last_point[j], last_slope[j], pull[j] = point[j], slope[j], slope[j] / stiffness
-        _descend(hessian, upper, support, pull, point, l1, l2, lam / stiffness, tolerance / 1000)
-        length = 0.0
+        _descend(hessian, factor, pull, point, l1, l2, lam / stiffness, tolerance / 1000)
+        length, unmet = 0.0, 0.0
         for j in range(len(point)):
             change = point[j] - last_point[j]
             length += change * (slope[j] - stiffness * pull[j] + lam * l2[j] * change)
+            # A Hessian from far away could make any step short, so a plain gradient step must be short too.
+            curvature = 1 + abs(hessian[j, j]) + lam * l2[j]
+            free = last_point[j] + (slope[j] - lam * l2[j] * last_point[j]) / curvature
+            shrunk = np.copysign(max(abs(free) - lam * l1[j] / curvature, 0.0), free)
+            unmet = max(unmet, curvature * (shrunk - last_point[j]) ** 2)
+        length = max(abs(length), unmet / len(point))
         if not length < tolerance:
             rate = min(max(length / gauges[LENGTH, k], 1e-100), 0.9)
             left, excess = left + 1, excess + np.log(tolerance / length) / np.log(rate) - 2

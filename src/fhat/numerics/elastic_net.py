@@ -103,9 +103,7 @@ class GramProblem:
             tolerance, factor = max(TOLERANCE * variance, np.finfo(float).tiny), descent.empty_factor(len(beta))
             for part in blocks(len(lams), max(1, int(SEGMENT_WORK / (50 * gram.size + 1)))):
                 parallel.checkpoint()
-                converged &= descent.follow(
-                    gram, *factor, slope, beta, l1, l2, lams[part].copy(), tolerance, path[part]
-                )
+                converged &= descent.follow(gram, factor, slope, beta, l1, l2, lams[part].copy(), tolerance, path[part])
         coef = path / self.scale + 0.0
         intercept = (self.moments.mean[-1] - coef @ self.moments.mean[:-1]) * self.intercept
         return CoefficientPath(lams, intercept[:, None], coef[:, None], converged)
@@ -226,12 +224,10 @@ class RowProblem:
         continuation, top = self._continuation(self.z, l1, l2, beta), np.inf
         if penalty.l1_ratio:
             top = (np.abs(slope.reshape(len(self.y), -1))[:, l1 > 0] / l1[l1 > 0]).max(initial=0)
-            approach = top * 0.8 ** np.arange(1, 40)  # A cold start far down the path would be slow, so walk there.
-            continuation.follow(approach[approach > lams[0]])
         null = np.count_nonzero(lams >= top * (1 - 1e-9))
         path = np.empty((len(lams), len(beta)))
         path[:null] = beta
-        path[null:] = continuation.follow(lams[null:])
+        path[null:] = continuation.walk(top if penalty.l1_ratio else self._null_variance, lams[null:])
         return path.reshape(len(lams), len(self.y), -1), continuation.converged
 
     def _continuation(self, z: Floats, l1: Floats, l2: Floats, beta: Floats) -> Continuation:
@@ -265,7 +261,7 @@ class RowProblem:
         beta, l2 = np.zeros((len(self.y), len(z))), np.append(np.zeros(size), np.ones(len(scores)))
         beta[:, :size] = self._null_fit(penalty)[0].reshape(len(self.y), -1)[:, plain]
         continuation = self._continuation(z, 0 * l2, l2, beta.ravel())
-        reduced = continuation.follow(lams).reshape(len(lams), *beta.shape)
+        reduced = continuation.walk(self._null_variance, lams).reshape(len(lams), *beta.shape)
 
         dual = reduced[:, :, size:] @ (vectors[:, kept] * root[:, None] / np.sqrt(values[kept])).T
         mean = self._location[0] * self.intercept

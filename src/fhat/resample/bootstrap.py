@@ -186,7 +186,7 @@ def collect(estimate: pd.Series, values: Floats, scheme: Scheme, jackknife: Call
         warn(
             f"Up to {lost.max():,} of the {len(values):,} resamples gave no value for "
             f"{listing(_names(estimate.index[lost > 0]))}, and were left out, so the spread may be too small. "
-            "If a level or a class is rare, merge it with another."
+            "Merge rare levels or classes; if classes are nearly separated, use Logistic(firth=True)."
         )
     values[:, lost > len(values) / 2] = np.nan
     return Bootstrap(estimate, pd.DataFrame(values, columns=estimate.index), scheme, jackknife)

@@ -93,7 +93,9 @@ class _Coefficients:
                 f"{type(model).__name__} has no coefficients: bootstrap a function that fits it and returns "
                 "what you want to know, such as lambda table: model.fit(table).predict(new)."
             )
-        self.estimate: pd.Series = fitted.coef_table()["estimate"]
+        table = fitted.coef_table()
+        self.estimate: pd.Series = table["estimate"]
+        self.tested: Bools = table["p_value"].notna().to_numpy()
 
     def replicate(self, draw: Draw, total: int, advance: progress.Advance) -> Floats:
         n, width = self.design.x.shape
@@ -141,9 +143,11 @@ class _Coefficients:
             fitted: Any = self.model.fitted_on(design)
         except DataError:
             return nothing
-        values: Floats = fitted.coef_table()["estimate"].reindex(self.estimate.index).to_numpy(float, copy=True)
+        table = fitted.coef_table().reindex(self.estimate.index, fill_value=0)  # A term not selected counts as zero.
+        values: Floats = table["estimate"].to_numpy(float, copy=True)
         if (np.isnan(values) & self.estimate.notna().to_numpy()).any():
             values[self._undetermined(design)] = np.nan
+        values[self.tested & table["p_value"].isna().to_numpy()] = np.nan  # Separated classes: it is infinite.
         return values
 
     def _undetermined(self, design: Design) -> Bools:
