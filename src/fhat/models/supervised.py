@@ -127,6 +127,25 @@ class Supervised(Model):
         super()._adopt(design)
         if design.sample.classes is not None:
             self.classes_ = design.sample.classes
+        if self._has_boundary and not design.rows.resampled:
+            self._design = design  # For the plot. These rows are not saved.
+
+    @property
+    def _has_boundary(self) -> bool:
+        return self.task == "classification" and len(self.blueprint_.formula.columns) == 2
+
+    def _plots(self) -> Plots:
+        return super()._plots() | ({"boundary": self._plot_boundary} if self._has_boundary else {})
+
+    def _plot_boundary(self, X: TableLike = None, y: ColumnLike = None) -> Figure:
+        """Draw the region of each class, under the training rows or those of `X`."""
+        plane = Plane(self._labelled_design(X, y), self.classes_)
+        scores = plane.evaluate(self._predict) * self._stakes(self.classes_)
+        return boundary_figure(plane, scores, self.title)
+
+    def _stakes(self, classes: Array) -> Floats:
+        """Return what each class's score is multiplied by, before the largest is chosen."""
+        return np.ones(len(classes))
 
     def _predict_new(self, X: TableLike) -> tuple[Design, Floats]:
         with parallel.threads(self.n_jobs):
@@ -210,28 +229,9 @@ class Classifying(Supervised):
                 raise OptionError(f"threshold= applies to two classes, and there are {len(classes)}: use costs=.")
 
     def _stakes(self, classes: Array) -> Floats:
-        """Return what each class's score is multiplied by, before the largest is chosen."""
         if self.threshold is not None:
             return self._both_classes(np.asarray(1.0 - self.threshold), classes)
         return by_class("costs", {} if self.costs is None else self.costs, classes, default=1.0)
-
-    def _adopt(self, design: Design) -> None:
-        super()._adopt(design)
-        if self._has_boundary and not design.rows.resampled:
-            self._design = design  # For the plot. These rows are not saved.
-
-    @property
-    def _has_boundary(self) -> bool:
-        return self.task == "classification" and len(self.blueprint_.formula.columns) == 2
-
-    def _plots(self) -> Plots:
-        return super()._plots() | ({"boundary": self._plot_boundary} if self._has_boundary else {})
-
-    def _plot_boundary(self, X: TableLike = None, y: ColumnLike = None) -> Figure:
-        """Draw the region of each class, under the training rows or those of `X`."""
-        plane = Plane(self._labelled_design(X, y), self.classes_)
-        scores = plane.evaluate(self._predict) * self._stakes(self.classes_)
-        return boundary_figure(plane, scores, self.title)
 
     def _positive(self, classes: Array) -> int:
         """Return the position of the modelled one of two classes."""
