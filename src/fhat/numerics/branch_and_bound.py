@@ -17,7 +17,6 @@ from fhat.numerics.least_squares import ALIAS_TOLERANCE
 
 WORK_PER_CALL = 20_000_000  # Some tens of milliseconds, after which Ctrl-C is heard.
 CALLS_BEFORE_ESTIMATE = 10
-SAMPLED_NODES = 40
 MIN_TERMS_TO_SORT = 12
 ROWS, SIZE, FREE, NEXT, END = range(5)
 """A node's rows, its model's size, its free terms, the child to try next, and the column at which that child ends."""
@@ -52,7 +51,7 @@ def best_subsets(
         parallel.checkpoint()
         if calls == CALLS_BEFORE_ESTIMATE and np.isfinite(budget):
             _require_small(_Walk(root, 2, widths, parents, best, members), budget)
-        if calls * WORK_PER_CALL > 4 * budget:  # The estimate was far too low.
+        if calls * WORK_PER_CALL > 2 * budget:  # The estimate was far too low.
             raise TooLarge
         walk.advance(WORK_PER_CALL)
         calls += 1
@@ -93,23 +92,28 @@ class _Walk:
 
 
 def _require_small(walk: _Walk, budget: float) -> None:
-    """Estimate the work of the whole tree from a sample of each level's nodes (Knuth 1975; Rubinstein 2013)."""
-    rng, sample, represented, work = np.random.default_rng(0), [walk.node()], 1.0, 0.0
+    """Estimate the work of the whole tree by stratified sampling (Knuth 1975; Chen 1992).
+
+    On each level, one node stands for all that have as many free terms.
+    """
+    rng, sample, work = np.random.default_rng(0), [(walk.node(), 1.0)], 0.0
     while sample:
-        kept: list[_Node] = []
-        children = 0
-        for node in sample:
+        nodes: dict[int, _Node] = {}
+        represented: dict[int, float] = {}
+        for node, weight in sample:
+            parallel.checkpoint()
             walk.start(node)
             while walk.level >= 0:
-                work += represented * walk.advance(1)
-                if walk.level == 1:  # A reservoir keeps each child with the same chance; none is walked into.
-                    place = children if children < SAMPLED_NODES else int(rng.integers(children + 1))
-                    if place < SAMPLED_NODES:
-                        kept[place : place + 1] = [walk.node()]
-                    children, walk.counts[1, NEXT] = children + 1, -1
+                work += weight * walk.advance(1)
+                if walk.level == 1:
+                    free = int(walk.counts[1, FREE])
+                    represented[free] = represented.get(free, 0.0) + weight
+                    if rng.random() * represented[free] <= weight:
+                        nodes[free] = walk.node()
+                    walk.counts[1, NEXT] = -1  # The child is not walked into.
             if work > budget:
                 raise TooLarge
-        sample, represented = kept, represented * children / max(len(kept), 1)
+        sample = [(node, represented[free]) for free, node in nodes.items()]
 
 
 @kernel(reorder=True)

@@ -100,7 +100,8 @@ def chance_variances(x: Floats, m: int, shuffles: int, rng: np.random.Generator)
     x = x - x.mean(axis=0)
 
     def squares(rows: Floats) -> Floats:
-        return np.linalg.eigvalsh(rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T)[: -m - 1 : -1]
+        gram = rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T
+        return np.asarray(np.linalg.eigvalsh(gram)[: -m - 1 : -1], float)
 
     shuffled = parallel.each(lambda seed: squares(seed.permuted(x, axis=0)), rng.spawn(shuffles))
     return squares(x), np.max(shuffled, axis=0)

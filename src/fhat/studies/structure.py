@@ -1,17 +1,33 @@
-"""The study of a table with no target: its components and clusters.
+"""The study of a table with no target: its components and clusters, and whether to believe them."""
 
-`fh.study(table)` calls `structure(table, kinds=, drop=, random_state=, n_jobs=)` with a DataFrame. The result
-has `.findings`, `.summary()` (which the command prints), `._repr_html_()`, `.report(path)` (a `display.page.Page`)
-and `.save(folder)`, which gives report.html, rows.csv (each row's scores and cluster) and study.json to
-`output.publish`, and returns what that does.
-"""
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
+import numpy as np
 import pandas as pd
 
-from fhat.core.errors import DataError
+from fhat.core import parallel, progress
+from fhat.core.arrays import Floats, Ints
+from fhat.core.errors import DataError, count, listing, silence
+from fhat.core.records import Finding
+from fhat.models.unsupervised import PCA, Hierarchical, KMeans
+from fhat.numerics.cluster_quality import some_rows, stability, valleys
+from fhat.numerics.components import axis_stability, chance_variances
+from fhat.studies.exploration import explore
+from fhat.studies.structure_result import STABLE, Structure
+from fhat.tables.names import find_column
+from fhat.tables.profile import MEASURED
+from fhat.tables.schema import Schema
+
+MIN_ROWS = 10
+MAX_COMPONENTS = 10
+MAX_SEARCH_ROWS = 20_000
+MAX_TREE_ROWS = 3000
+RESAMPLES = 40
+SHUFFLES = 19  # A component beats them all by chance one time in twenty.
+VALLEY = {"numbers": 0.8, "levels": 0.6}  # Levels of unequal frequency make shallow valleys by themselves.
+DATA_FINDINGS = ("missing_code", "outliers", "merged_levels", "informative_gaps")
 
 
 def structure(
@@ -21,5 +37,138 @@ def structure(
     drop: Sequence[str] = (),
     random_state: int | None = 0,
     n_jobs: int | None = None,
-) -> Any:
-    raise DataError("A study needs a target.")
+) -> Structure:
+    """Find the principal components and the clusters of a table's standardised measurements.
+
+    Columns of levels would split the rows by themselves, so they only describe the clusters, unless the table has
+    no measurements. The gap statistic proposes a number of clusters, which is lowered until the rows thin out
+    between every two of them.
+    """
+    dropped = {find_column(str(name), table.columns) for name in ([drop] if isinstance(drop, str) else drop or ())}
+    given = {find_column(str(name), table.columns): kind for name, kind in (kinds or {}).items()}
+    given = {name: kind for name, kind in given.items() if name not in dropped}
+    table = table.drop(columns=list(dropped))
+    _require_rows(len(table))
+    schema = Schema.learn(table, given)
+    values, used, left_out = _columns(table, schema)
+    identifiers = table[[name for name, kind in schema.kinds.items() if kind in ("identifier", "text")]]
+    if identifiers.shape[1] and table.index.dtype.kind in "iu":
+        values = values.set_axis(pd.Index(identifiers.iloc[:, 0]))
+    placed = (values[used].isna().mean(axis=1) <= 0.5).to_numpy()
+    _require_rows(int(placed.sum()))
+    x, rng = values.loc[placed, used], np.random.default_rng(random_state)
+    missing: Literal["impute", "drop"] = "impute" if x.isna().any(axis=None) else "drop"
+
+    with parallel.threads(n_jobs), silence():
+        with progress.stage("Finding components"):
+            few = MAX_COMPONENTS if min(x.shape) > 500 else None
+            pca = PCA(n_components=few, missing=missing, random_state=random_state).fit(x)
+            scaled = pca.scaled()
+            z = np.ascontiguousarray(scaled)
+            components = _judge_components(pca, z, rng)
+        sample = z[some_rows(len(z), MAX_SEARCH_ROWS, rng)]
+        search = KMeans(standardize=False, n_starts=10, random_state=random_state).fit(sample)
+        with progress.stage("Testing the clusters"):
+            valley = VALLEY["numbers" if schema.kinds[used[0]] in MEASURED else "levels"]
+            k, remote = _distinct_clusters(sample, search, valley, rng)
+            kmeans = KMeans(k=k, missing=missing, random_state=random_state).fit(x)
+            clusters = kmeans.cluster_table().drop(columns="within_ss")
+            clusters["stability"] = stability(z, kmeans.labels_, RESAMPLES, 5, rng) if k > 1 else np.nan
+            some = some_rows(len(z), MAX_TREE_ROWS, rng)
+            tree = Hierarchical(linkage="ward", k=k, standardize=False).fit(scaled.iloc[some])
+        noticed = [finding for finding in explore(table, kinds=given).findings if finding.kind in DATA_FINDINGS]
+
+    result = Structure(
+        values=values,
+        placed=placed,
+        identifiers=identifiers,
+        used=used,
+        left_out=left_out,
+        pca=pca,
+        components=components,
+        search=search,
+        kmeans=kmeans,
+        clusters=clusters,
+        tree=tree,
+        agreement=_agreement(kmeans.labels_[some], tree.labels_),
+        findings=[],
+    )
+    return replace(result, findings=[*_findings(result, remote), *pca.check(), *noticed])
+
+
+def _require_rows(n: int) -> None:
+    if n < MIN_ROWS:
+        raise DataError(f"A study with no target needs {MIN_ROWS} rows or more, and the table has {n} that it can use.")
+
+
+def _columns(table: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, list[str], dict[str, str]]:
+    """Return the typed columns, those of them in which to look for structure, and why the others are left out."""
+    values, left_out = schema.apply(table), dict(schema.left_out)
+    for name in schema.columns:
+        if schema.kinds[name] == "date":
+            left_out[name] = "it is a date"
+        elif values[name].isna().mean() > 0.5:
+            left_out[name] = "most of it is gaps"
+    values = values[[name for name in schema.columns if name not in left_out]]
+    if not values.shape[1]:
+        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:3])
+        raise DataError(f"There is no column in which to look for structure{f' ({reasons})' if reasons else ''}.")
+    return values, [name for name in values if schema.kinds[name] in MEASURED] or list(values), left_out
+
+
+def _judge_components(pca: PCA, z: Floats, rng: np.random.Generator) -> pd.DataFrame:
+    table = pca.variance_table().head(MAX_COMPONENTS)
+    z = z[some_rows(len(z), 2000 if z.shape[1] <= 200 else 300, rng)]
+    observed, chance = chance_variances(z, len(table), SHUFFLES, rng)
+    table["stability"] = axis_stability(z, pca.axes_[:, : len(table)], RESAMPLES // 2, rng)
+    table["beyond_chance"] = np.logical_and.accumulate(observed > chance * (1 + 1e-9))
+    return table
+
+
+def _distinct_clusters(z: Floats, search: KMeans, valley: float, rng: np.random.Generator) -> tuple[int, bool]:
+    """Return the most clusters, up to the search's, that valleys part; and whether only remote rows stood apart."""
+    remote = False
+    for k in range(search.k_, 1, -1):
+        labels = search.clone(k=k).fit(z).labels_
+        if valleys(z, labels, rng).max() <= valley:
+            if np.sort(np.bincount(labels))[-2] >= np.clip(len(z) // 30, 3, 10):
+                return k, False
+            remote = True
+    return 1, remote
+
+
+def _agreement(one: Ints, other: Ints) -> float:
+    """Return the share of rows that two partitions place alike, once their clusters are paired off."""
+    from scipy.optimize import linear_sum_assignment
+
+    both = pd.crosstab(one, other).to_numpy()
+    return float(both[linear_sum_assignment(both, maximize=True)].sum() / len(one))
+
+
+def _findings(found: Structure, remote: bool) -> Iterator[Finding]:
+    clusters = found.clusters
+    if found.k == 1:
+        reason = "No split does clearly better than it would on data without clusters"
+        if remote:
+            reason = "A few remote rows stand apart, and the rest are one cloud"
+        elif found.search.k_ > 1:
+            reason = "The rows are unevenly spread, but do not thin out between the groups that k-means makes"
+        yield Finding("no_clusters", f"There are no clusters. {reason}, so any grouping would be arbitrary.")
+    elif len(shaky := clusters.index[clusters["stability"] < STABLE]):
+        yield Finding(
+            "unstable_clusters",
+            f"Resamples of the rows often fail to find {'cluster' if len(shaky) == 1 else 'clusters'} "
+            f"{listing(shaky, quote=False)} again (stability below {STABLE}): do not build on that.",
+        )
+    if found.k > 1 and found.kmeans.silhouette_ < 0.25:
+        message = (
+            f"The clusters overlap (mean silhouette {found.kmeans.silhouette_:.2f}): many rows could be in either."
+        )
+        yield Finding("weak_clusters", message)
+    if found.search.tuning_ is not None and 1 < found.k == found.search.tuning_.index[-1]:
+        yield Finding("more_clusters", f"{found.k} clusters is the most that were tried: see KMeans(k=range(1, 31)).")
+    if found.pca.n_filled_:
+        message = f"Matrix completion filled {count(found.pca.n_filled_, 'gap')}, so those rows are placed less surely."
+        yield Finding("gaps", message)
+    if lost := int((~found.placed).sum()):
+        yield Finding("dropped_rows", f"No scores or cluster are given for {count(lost, 'row')} of mostly gaps.")

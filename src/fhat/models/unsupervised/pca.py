@@ -152,7 +152,7 @@ class PCA(Unsupervised):
             Heading("Variance explained"),
             self.variance_table().head(2 * SHOWN),
             Heading("Loadings" if self.n_components_ <= SHOWN else f"Loadings of the first {SHOWN} components"),
-            self.loadings_.iloc[:, :SHOWN].round(4),
+            self.loadings_.iloc[:, :SHOWN].round(12),
         ]
 
     def _plots(self) -> Plots:

@@ -1,0 +1,217 @@
+"""What a study with no target found, and its summary, page and files."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fhat import __version__
+from fhat.core.arrays import Bools
+from fhat.core.errors import count, listing
+from fhat.core.files import PathLike
+from fhat.core.records import Finding
+from fhat.display.page import Content, Details, Headline, Page, Picture, Section
+from fhat.display.summary import Block, Heading, Summary
+from fhat.display.text import number
+from fhat.models.unsupervised import PCA, Hierarchical, KMeans
+from fhat.studies.output import publish, write_json
+from fhat.tables.write import write_csv
+
+STABLE = 0.75  # Hennig's (2007) mark of a cluster that resampling finds again.
+NOTABLE = 0.4  # Standard deviations from the overall mean.
+MAX_TRAITS = 4
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Structure:
+    """A table's `components` and `clusters`, with each row's place in them (`rows`) and the `findings`."""
+
+    values: pd.DataFrame
+    placed: Bools
+    """Which rows have enough values to be given scores and a cluster."""
+    identifiers: pd.DataFrame
+    used: list[str]
+    """The columns in which structure was sought. The other `values` only describe it."""
+    left_out: dict[str, str]
+    pca: PCA
+    components: pd.DataFrame
+    search: KMeans
+    """The fit whose `tuning_` compares the numbers of clusters."""
+    kmeans: KMeans
+    clusters: pd.DataFrame
+    tree: Hierarchical
+    agreement: float
+    """The share of rows that Ward's `tree`, cut into as many clusters, places as `kmeans` does."""
+    findings: list[Finding]
+
+    @property
+    def k(self) -> int:
+        """The number of clusters: one if there are none."""
+        return self.kmeans.k_
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """For each of the table's rows, its identifiers, its scores on the first components, and its cluster."""
+        found = self.pca.scores()[self.components.index].set_axis(np.flatnonzero(self.placed))
+        found["cluster"] = pd.array(self.kmeans.labels_, "Int64")
+        found = found.reindex(range(len(self.placed))).set_axis(self.identifiers.index)
+        names = self.identifiers.rename(columns=lambda name: f"{name} (given)" if name in (*found, "row") else name)
+        return pd.concat([names, found], axis=1)
+
+    @cached_property
+    def traits(self) -> list[str]:
+        """For each cluster, what sets it apart, in words."""
+        values = self.values[self.placed]
+        levelled = [name for name in values if values[name].dtype == "category" or values[name].nunique() == 2]
+        numbers = values.drop(columns=levelled)
+        means, overall = numbers.groupby(self.kmeans.labels_).mean(), numbers.mean()
+        distances = (means - overall) / numbers.std()
+        traits = []
+        for cluster in range(self.k):
+            found = []
+            for name, z in distances.loc[cluster].items():
+                contrast = f"{number(means.loc[cluster, name], 3)} against {number(overall[name], 3)}"
+                found.append((abs(z), f"{'high' if z > 0 else 'low'} {name} ({contrast})"))
+            for name in levelled:
+                everywhere = values[name].value_counts(normalize=True)
+                here = values[name][self.kmeans.labels_ == cluster].value_counts(normalize=True)
+                excess = ((here - everywhere) / np.sqrt(everywhere * (1 - everywhere)))[here.index[here >= 0.25]]
+                if len(excess := excess.dropna()):
+                    level = excess.idxmax()
+                    label = f"{level:g}" if isinstance(level, float) else level
+                    words = f"{name} is {label} ({here[level]:.0%} against {everywhere[level]:.0%})"
+                    found.append((excess.max(), words))
+            notable = sorted((trait for trait in found if trait[0] >= NOTABLE), key=lambda trait: -trait[0])
+            traits.append(", ".join(words for _, words in notable[:MAX_TRAITS]) or "near the average in every column")
+        return traits
+
+    def summary(self) -> Summary:
+        """Describe the components and the clusters in words and numbers."""
+        blocks: list[Block] = [self._columns(), Heading("Components"), self._about_components(), self._variances()]
+        if self.k > 1:
+            blocks += [Heading("Clusters"), self._about_clusters(), self.clusters, *self._trait_lines()]
+        if self.findings:
+            blocks += [Heading("Findings"), *self.findings]
+        return Summary("Study with no target", blocks)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def report(self, path: PathLike) -> None:
+        """Write a page with plots, as one HTML file that needs nothing outside itself."""
+        shown = min(2, len(self.components))
+        numbers = {
+            "Clusters": str(self.k) if self.k > 1 else "None",
+            **({"Least stability": f"{self.clusters['stability'].min():.2f}"} if self.k > 1 else {}),
+            "Components beyond chance": str(self.components["beyond_chance"].sum()),
+            f"Variance in {count(shown, 'component')}": f"{self.pca.pve_[:shown].sum():.0%}",
+        }
+        sections = [
+            Section("", [Headline(numbers), *self.findings]),
+            Section("Clusters", self._cluster_content()),
+            Section("Components", self._component_content()),
+            Section("How many clusters", self._count_content()),
+        ]
+        Page("Components and clusters", self._columns(), sections).save(path)
+
+    def save(self, folder: PathLike) -> list[Path]:
+        """Write report.html, rows.csv (each row's scores and cluster) and study.json; return their paths."""
+
+        def write_rows(path: Path) -> None:
+            with path.open("wb") as stream:
+                write_csv(self.rows.set_axis(range(1, len(self.rows) + 1)).reset_index(names="row"), stream)
+
+        facts = {
+            "fhat": __version__,
+            "task": "unsupervised",
+            "rows": int(self.placed.sum()),
+            "columns": self.used,
+            "left_out": self.left_out,
+            "components": self.components.to_dict("index"),
+            "loadings": self.pca.loadings_[self.components.index].to_dict(),
+            "k": self.k,
+            "clusters": self.clusters.assign(traits=self.traits).reset_index().to_dict("records"),
+            "findings": [vars(finding) for finding in self.findings],
+            "files": ["report.html", "rows.csv", "study.json"],
+        }
+        files = {"report.html": self.report, "rows.csv": write_rows}
+        return publish({**files, "study.json": lambda path: write_json(facts, path)}, folder)
+
+    def _columns(self) -> str:
+        text = f"{count(int(self.placed.sum()), 'row')}, studied on {listing(self.used)}, standardised."
+        if others := [name for name in self.values if name not in self.used]:
+            text += f" Used only to describe clusters: {listing(others)}."
+        if reasons := [f"{name!r} ({reason.partition(',')[0]})" for name, reason in self.left_out.items()]:
+            text += f" Left out: {listing(reasons, quote=False)}."
+        return text
+
+    def _about_components(self) -> str:
+        real = int(self.components["beyond_chance"].sum())
+        if not real:
+            return "No component holds more variance than it would if the columns were unrelated."
+        sentences = []
+        for name in self.components.index[: min(real, 3)]:
+            loadings = self.pca.loadings_[name].sort_values(key=abs, ascending=False)
+            large = loadings[loadings.abs() >= 0.6 * loadings.iloc[0:1].abs().sum()]
+            up, down = (listing(large.index[sign * large > 0], 4, quote=False) for sign in (1, -1))
+            falls = f", and falls with {down}" if down else ""
+            sentences.append(
+                f"{name} holds {self.components['pve'][name]:.0%} of the variance: it rises with {up}{falls}."
+            )
+        if real < len(self.components):
+            sentences.append(f"PC{real + 1} holds no more than it would if the columns were unrelated.")
+        return " ".join(sentences)
+
+    def _variances(self) -> pd.DataFrame:
+        table = self.components
+        shares = {"variance": table["pve"].map("{:.1%}".format), "so far": table["cumulative"].map("{:.1%}".format)}
+        beyond = table["beyond_chance"].map({True: "yes", False: "no"})
+        return pd.DataFrame(shares | {"stability": table["stability"].map("{:.2f}".format), "beyond chance": beyond})
+
+    def _about_clusters(self) -> str:
+        return (
+            f"K-means finds {self.k} clusters. Ward's hierarchical clustering places {self.agreement:.0%} of the rows "
+            "alike. Stability is a cluster's overlap with its best match when the rows are resampled: above "
+            f"{STABLE}, it is found again. A silhouette is near 1 far from other clusters, and near 0 beside them."
+        )
+
+    def _trait_lines(self) -> list[str]:
+        return [f"Cluster {cluster}: {words}." for cluster, words in enumerate(self.traits)]
+
+    def _cluster_content(self) -> list[Content]:
+        where = "on the first two components" if len(self.pca.blueprint_.names) > 2 else "in their own units"
+        picture = Picture(self.kmeans.plot("clusters"), f"The rows, {where}.")
+        if self.k == 1:
+            return ["The rows are best described as one group, and rows.csv puts them all in cluster 0.", picture]
+        profiles = Picture(self.kmeans.plot("profiles"), "Each cluster's mean, beside that of all the rows.")
+        means = Details("Each cluster's means", [self.kmeans.center_table().T.rename_axis(columns=None)])
+        apart: list[Content] = [Heading("What sets each apart from the whole table"), *self._trait_lines()]
+        return [self._about_clusters(), self.clusters, picture, *apart, profiles, means]
+
+    def _component_content(self) -> list[Content]:
+        note = "Stability is the correlation of a component's scores with those from a resample of the rows."
+        content: list[Content] = [self._about_components(), self._variances(), note]
+        if "biplot" in self.pca.plot_kinds:
+            caption = "A row that lies far along an arrow tends to be high in that column."
+            content.append(Picture(self.pca.plot("biplot"), caption))
+        content.append(Picture(self.pca.plot("scree"), "The share of the variance along each component."))
+        return [*content, Details("Loadings", [self.pca.loadings_[self.components.index].round(12)])]
+
+    def _count_content(self) -> list[Content]:
+        text = (
+            "The gap statistic measures how much tighter the clusters are than those of evenly spread data. It "
+            f"proposes the fewest that more do not clearly beat: here, {self.search.k_}."
+        )
+        if self.search.k_ > self.k:
+            text += f" That was lowered to {self.k}, as the rest were slices of one cloud or a few remote rows."
+        sampled = "" if self.tree.n_rows_ == self.kmeans.n_rows_ else f", of a sample of {self.tree.n_rows_:,} rows"
+        return [
+            text,
+            Picture(self.search.plot("k"), "The diamond marks the gap statistic's proposal."),
+            Picture(self.tree.plot(), f"Ward's tree{sampled}. A tree can be drawn whether or not there are clusters."),
+        ]

@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import adjusted_rand_score
+
+import fhat as fh
+from fhat.studies.structure import structure
+
+
+def frame(x):
+    return pd.DataFrame(x).add_prefix("v")
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: frame(rng.normal(size=(200, 4))),
+        lambda rng: frame(rng.normal(size=(200, 4)) @ rng.normal(size=(4, 4))),
+        lambda rng: frame(rng.normal(size=(20, 50))),
+        lambda rng: frame(rng.normal(size=(100, 1))),
+        lambda rng: frame(rng.lognormal(size=(300, 3))),
+        lambda rng: frame(rng.normal(size=(200, 2))).assign(sex=rng.choice(["f", "m"], 200)),
+        lambda rng: frame(rng.choice(["yes", "no"], (200, 3))),
+    ],
+    ids=["round", "correlated", "wide", "one column", "skewed", "with a factor", "factors only"],
+)
+def test_one_cloud_has_no_clusters(draw):
+    found = structure(draw(np.random.default_rng(1)))
+    assert found.k == 1
+    assert "There are no clusters" in repr(found)
+
+
+def test_clusters_are_found_described_and_written(tmp_path):
+    rng, truth = np.random.default_rng(0), np.arange(150) % 3
+    table = frame(rng.normal(size=(150, 3)) + 8 * np.eye(3)[truth])
+    table = table.assign(cluster=[f"=A{i}" for i in range(150)], kind=np.array(["<b>", "q", "r"])[truth], junk=1)
+    table.loc[4, "v0"], table.loc[7, ["v0", "v1", "v2"]] = np.nan, np.nan
+    found = structure(table, drop=["junk"])
+    assert [path.name for path in found.save(tmp_path)] == ["report.html", "rows.csv", "study.json"]
+    rows = pd.read_csv(tmp_path / "rows.csv")
+    assert rows.columns.tolist() == ["row", "cluster (given)", "PC1", "PC2", "PC3", "cluster"]
+    assert rows["cluster (given)"][0] == "'=A0"
+    assert rows.index[rows.cluster.isna()].tolist() == [7]
+    assert adjusted_rand_score(rows.cluster.drop(7), np.delete(truth, 7)) == 1
+    assert found.clusters["stability"].min() > 0.95
+    assert "high v0" in found.traits[int(rows.cluster[0])]
+    assert "kind is <b> (100%" in found.traits[int(rows.cluster[0])]
+    assert "<b>" not in (tmp_path / "report.html").read_text("utf-8")
+    assert json.loads((tmp_path / "study.json").read_text("utf-8"))["k"] == 3
+
+
+def test_scores_are_those_of_the_components():
+    arrests = fh.datasets.load("USArrests")
+    found = structure(arrests)
+    assert_allclose(found.rows.filter(like="PC"), fh.PCA().fit_transform(arrests))
+    assert found.rows.cluster.value_counts().tolist() == [30, 20]
+
+
+def test_a_table_with_nothing_to_study_is_refused():
+    with pytest.raises(fh.DataError, match="10 rows"):
+        structure(frame(np.eye(4)))
+    with pytest.raises(fh.DataError, match="one value"):
+        structure(frame(np.ones((20, 2))))
