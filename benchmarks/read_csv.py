@@ -1,7 +1,7 @@
-"""Time `read_table` on a clean CSV, as a ratio to `pyarrow.csv` alone: python benchmarks/read_csv.py [GIGABYTES]
+"""Time `read_table` on a clean CSV, as a ratio to `pyarrow.csv` alone: python benchmarks/read_csv.py [GIGABYTES [RUNS]]
 
 The table has ten columns of measurements, five of counts, four of levels and one of dates. Each reader's best
-of two runs counts. Arrow's time is to its own table; fhat's is to a DataFrame.
+run counts. Arrow's time is to its own table; fhat's is to a DataFrame.
 """
 
 import sys
@@ -43,6 +43,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         write(path, float(sys.argv[1] if sys.argv[1:] else 1) * 1e9)
-        runs = [[seconds(read, path) for read in (pyarrow.csv.read_csv, read_table)] for _ in range(2)]
+        runs = [
+            [seconds(read, path) for read in (pyarrow.csv.read_csv, read_table)]
+            for _ in range(int(sys.argv[2]) if sys.argv[2:] else 2)
+        ]
         arrow, ours = np.min(runs, axis=0)
         print(f"{path.stat().st_size / 1e9:.2f} GB: pyarrow {arrow:.2f} s, fhat {ours:.2f} s, ratio {ours / arrow:.2f}")
