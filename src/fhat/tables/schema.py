@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fhat.core.errors import DataError, listing, suggestion
+from fhat.core.errors import DataError, listing
 from fhat.core.records import record
 from fhat.tables.kinds import Kind, as_dates, as_numbers, infer_kinds, is_numeric, scale_of
 from fhat.tables.names import clean_levels, find_column, fold, label_of, matching_columns
@@ -109,7 +110,8 @@ class Schema:
         # A column that training knew by its own name cannot stand in for another.
         spare = [name for name in names if name not in self.kinds or name not in present]
         if absent := [name for name in self.columns if name not in present and not matching_columns(name, spare)]:
-            hint = f" {suggestion(absent[0], spare)}" if spare else ""
+            near = get_close_matches(absent[0], [name for name in names if name not in self.kinds], n=1)
+            hint = f" Did you mean {near[0]!r}?" if near else f" It has {listing(names, most=20)}."
             raise DataError(f"The table has no column {listing(absent, last='or')}, which the model needs.{hint}")
         return {name: name if name in present else find_column(name, spare) for name in self.columns}
 
