@@ -166,3 +166,13 @@ def test_bad_input_names_its_cause(d, model, cause):
 def test_a_fold_with_one_class_predicts_it(d, model):
     result = fh.cross_validate(model, d[["x"]][:20], np.arange(20) == 0, cv=np.arange(20) % 2, loss="brier")
     assert 0.05 <= result.error < 0.1
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize(("log_mean", "theta"), [(12, 1e12), (20, 1e12), (12, 0.3)])
+def test_very_large_counts_converge(family, log_mean, theta):
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        x = rng.normal(size=(60, 2))
+        y = rng.poisson(np.exp(log_mean + x[:, 0] / 2) * rng.gamma(theta, 1 / theta, 60))
+        assert fh.GLM(family=family).fit(x, y).converged_

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaln, xlogy
+from scipy.special import betaln, digamma, gammaln, xlog1py, xlogy
 
 from fhat.core.arrays import Bools, Floats
 from fhat.core.estimator import check_choice
 from fhat.core.records import record
-from fhat.numerics.links import Link, LinkName
+from fhat.numerics.links import EPSILON, Link, LinkName
 
 FamilyName: TypeAlias = Literal["gaussian", "binomial", "poisson", "quasipoisson", "gamma", "negative_binomial"]
 
@@ -211,7 +211,7 @@ class Poisson(Family):
         return y >= 0
 
     def mean_deviance(self, y: Floats, mu: Floats) -> Floats:
-        return poisson_deviance(y, mu)
+        return 2 * (_log_ratio(y, mu) - (y - mu))
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float = 1.0) -> float:
         return float(weights @ (xlogy(y, y) - y - gammaln(y + 1)))
@@ -286,7 +286,7 @@ class NegativeBinomial(Family):
         return y >= 0
 
     def mean_deviance(self, y: Floats, mu: Floats) -> Floats:
-        deviance: Floats = 2 * (xlogy(y, y / mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
+        deviance: Floats = 2 * (_log_ratio(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
         return deviance
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float = 1.0) -> float:
@@ -303,9 +303,16 @@ class NegativeBinomial(Family):
         shares = np.bincount(which, weights)
 
         def score(log_theta: float) -> float:
+            # Two sums whose leading terms have been cancelled in the algebra, as little else is left when θ is large.
             theta = np.exp(log_theta)
-            rest = weights @ ((mu - y) / (mu + theta) - np.log1p(mu / theta))
-            return float(theta * (shares @ (digamma(theta + counts) - digamma(theta)) + rest))
+            if theta < 1e3:
+                gammas = digamma(theta + counts) - digamma(theta) - np.log1p(counts / theta)
+            else:
+                gap = counts / (theta * (theta + counts))
+                gammas = gap / 2 + gap * (2 / theta - gap) / 12
+            excess = (y - mu) / (mu + theta)
+            logs = np.where(excess > -0.5, np.log1p(np.maximum(excess, -0.5)), np.log((y + theta) / (mu + theta)))
+            return float(theta * (shares @ gammas + weights @ (logs - excess)))
 
         low, high = np.log([MIN_THETA, MAX_THETA * max(1.0, y.mean())])
         best = high if score(high) >= 0 else low if score(low) <= 0 else brentq(score, low, high, xtol=1e-10)
@@ -324,6 +331,11 @@ def family_named(family: FamilyName, link: LinkName | None = None) -> Family:
     link = kind.links[0] if link is None else link
     check_choice(f"For the {family} family, link", link, kind.links)
     return kind(Link(link))
+
+
+def _log_ratio(y: Floats, mu: Floats) -> Floats:
+    """Return y·log(y/μ), without losing digits where a large count is near its mean."""
+    return np.asarray(xlog1py(y, np.maximum((y - mu) / mu, EPSILON - 1)))
 
 
 def poisson_deviance(y: Floats, mu: Floats) -> Floats:

@@ -11,7 +11,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, blocks
 from fhat.core.errors import DataError
 from fhat.numerics import separation
-from fhat.numerics.families import Family, NegativeBinomial
+from fhat.numerics.families import Family, NegativeBinomial, Poisson
 from fhat.numerics.least_squares import LeastSquares, from_moments, from_triangle, least_squares, triangle
 from fhat.numerics.links import EPSILON
 from fhat.numerics.moments import moments
@@ -31,6 +31,7 @@ BLOCK_ROWS = 16_384
 TOLERANCE = 1e-16
 MANY_ROWS_TOLERANCE = 1e-11  # Another pass would change the standard errors in their sixth digit, and nothing else.
 ROUNDING_TOLERANCE = 1e-10  # For steps that have stopped shrinking, as on an ill-conditioned design.
+TRUSTED = 1e-7  # A smaller drop can be lost in the deviance's own rounding error, as when counts are large.
 
 
 def irls(
@@ -58,13 +59,16 @@ def negative_binomial(
     x: Floats, y: Floats, family: NegativeBinomial, weights: Floats, offset: Floats | None, *, intercept: bool = True
 ) -> tuple[LikelihoodFit, NegativeBinomial]:
     """Maximise over the coefficients and θ in turn, which is quick as their estimates are all but independent."""
-    start = None
+    base = np.zeros(len(y)) if offset is None else offset
+    poisson = irls(x, y, Poisson(family.link), weights, offset, intercept=intercept)
+    family, start, change = family.refitted(y, poisson.coefficients.predict(x)[:, 0] + base, weights), None, np.inf
     for _ in range(MAX_ITERATIONS):
         fit = irls(x, y, family, weights, offset, intercept=intercept, start=start)
-        eta = fit.coefficients.predict(x)[:, 0] + (0 if offset is None else offset)
+        eta = fit.coefficients.predict(x)[:, 0] + base
         better = family.refitted(y, eta, weights)
         # What must settle is the variance at a typical mean: a large θ is barely determined, and barely matters.
-        if not fit.converged or abs(np.log((1 + y.mean() / better.theta) / (1 + y.mean() / family.theta))) < 1e-8:
+        before, change = change, abs(np.log((1 + y.mean() / better.theta) / (1 + y.mean() / family.theta)))
+        if not fit.converged or change < (1e-8 if change < before else 1e-5):
             return fit, family
         family, start = better, None if fit.separated else fit.coefficients.values[0]
     return replace(fit, converged=False), family
@@ -112,7 +116,7 @@ class _Ascent:
             limit = tolerance if promised < before else ROUNDING_TOLERANCE
             converged = overlap and promised <= max(limit, tolerance) * self.deviance + self._rounding(weight)
             idle += promised <= TOLERANCE * self.deviance
-            moved = self._advance(step, move)
+            moved = self._advance(step, move, trusted=overlap and promised <= TRUSTED * self.deviance)
             if not overlap and (found := self._separation(move, made_up, columns, iterations, moved)):
                 self._set_aside(found)
                 columns, promised, converged = columns[:0], np.inf, not self.prior.any()
@@ -184,12 +188,14 @@ class _Ascent:
         self._each(fill)
         return least_squares(self.x, residual, weight, intercept=self.intercept), residual, weight
 
-    def _advance(self, step: Floats, move: Floats, halvings: int = MAX_HALVINGS) -> bool:
+    def _advance(self, step: Floats, move: Floats, halvings: int = MAX_HALVINGS, *, trusted: bool = False) -> bool:
         """Take the step, halved until it does not raise the deviance. Return whether any such step was found."""
         for size in 0.5 ** np.arange(halvings):
             eta = self.eta + size * move
             deviance = self._deviance(eta)
-            if np.isfinite(deviance) and deviance <= self.deviance + 1e-12 * abs(self.deviance):
+            if np.isfinite(deviance) and deviance <= self.deviance + (TRUSTED if trusted else 1e-12) * abs(
+                self.deviance
+            ):
                 self.beta, self.eta, self.deviance = self.beta + size * step, eta, deviance
                 return True
         return False
