@@ -12,6 +12,7 @@ from fhat.core.arrays import Floats, Ints
 from fhat.core.errors import DataError, count, listing, silence
 from fhat.core.records import Finding
 from fhat.models.unsupervised import PCA, Hierarchical, KMeans
+from fhat.models.unsupervised.kmeans import MAX_DEFAULT_K
 from fhat.numerics.cluster_quality import some_rows, stability, valleys
 from fhat.numerics.components import axis_stability, chance_variances
 from fhat.studies.exploration import explore
@@ -76,6 +77,7 @@ def structure(
             clusters["stability"] = stability(z, kmeans.labels_, RESAMPLES, 5, rng) if k > 1 else np.nan
             some = some_rows(len(z), MAX_TREE_ROWS, rng)
             tree = Hierarchical(linkage="ward", k=k, standardize=False).fit(scaled.iloc[some])
+            tree_labels = _renumbered(tree.labels_, kmeans.labels_[some], k)
         noticed = [finding for finding in explore(table, kinds=given).findings if finding.kind in DATA_FINDINGS]
 
     result = Structure(
@@ -90,7 +92,8 @@ def structure(
         kmeans=kmeans,
         clusters=clusters,
         tree=tree,
-        agreement=_agreement(kmeans.labels_[some], tree.labels_),
+        tree_labels=tree_labels,
+        agreement=float(np.mean(tree_labels == kmeans.labels_[some])),
         findings=[],
     )
     return replace(result, findings=[*_findings(result, remote), *pca.check(), *noticed])
@@ -137,12 +140,12 @@ def _distinct_clusters(z: Floats, search: KMeans, valley: float, rng: np.random.
     return 1, remote
 
 
-def _agreement(one: Ints, other: Ints) -> float:
-    """Return the share of rows that two partitions place alike, once their clusters are paired off."""
+def _renumbered(labels: Ints, like: Ints, k: int) -> Ints:
+    """Renumber one partition's clusters so that it agrees with another on as many rows as it can."""
     from scipy.optimize import linear_sum_assignment
 
-    both = pd.crosstab(one, other).to_numpy()
-    return float(both[linear_sum_assignment(both, maximize=True)].sum() / len(one))
+    both = np.bincount(labels * k + like, minlength=k * k).reshape(k, k)
+    return np.asarray(linear_sum_assignment(both, maximize=True)[1][labels])
 
 
 def _findings(found: Structure, remote: bool) -> Iterator[Finding]:
@@ -165,7 +168,7 @@ def _findings(found: Structure, remote: bool) -> Iterator[Finding]:
             f"The clusters overlap (mean silhouette {found.kmeans.silhouette_:.2f}): many rows could be in either."
         )
         yield Finding("weak_clusters", message)
-    if found.search.tuning_ is not None and 1 < found.k == found.search.tuning_.index[-1]:
+    if found.k == MAX_DEFAULT_K:
         yield Finding("more_clusters", f"{found.k} clusters is the most that were tried: see KMeans(k=range(1, 31)).")
     if found.pca.n_filled_:
         message = f"Matrix completion filled {count(found.pca.n_filled_, 'gap')}, so those rows are placed less surely."

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from fhat import __version__
-from fhat.core.arrays import Bools
+from fhat.core.arrays import Bools, Ints
 from fhat.core.errors import count, listing
 from fhat.core.files import PathLike
 from fhat.core.records import Finding
+from fhat.display.dendrogram import dendrogram_figure
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
 from fhat.display.summary import Block, Heading, Summary
 from fhat.display.text import number
@@ -42,6 +43,8 @@ class Structure:
     kmeans: KMeans
     clusters: pd.DataFrame
     tree: Hierarchical
+    tree_labels: Ints
+    """The clusters of `tree`, numbered as those of `kmeans` that they most overlap."""
     agreement: float
     """The share of rows that Ward's `tree`, cut into as many clusters, places as `kmeans` does."""
     findings: list[Finding]
@@ -108,8 +111,8 @@ class Structure:
         numbers = {
             "Clusters": str(self.k) if self.k > 1 else "None",
             **({"Least stability": f"{self.clusters['stability'].min():.2f}"} if self.k > 1 else {}),
-            "Components beyond chance": str(self.components["beyond_chance"].sum()),
-            f"Variance in {count(shown, 'component')}": f"{self.pca.pve_[:shown].sum():.0%}",
+            "Clear components": str(self.components["beyond_chance"].sum()),
+            "Variance in PC1" + ", PC2" * (shown > 1): f"{self.pca.pve_[:shown].sum():.0%}",
         }
         sections = [
             Section("", [Headline(numbers), *self.findings]),
@@ -209,9 +212,10 @@ class Structure:
         )
         if self.search.k_ > self.k:
             text += f" That was lowered to {self.k}, as the rest were slices of one cloud or a few remote rows."
+        tree = dendrogram_figure(self.tree.linkage_matrix_, self.tree_labels, self.tree.scaled().index, "ward")
         sampled = "" if self.tree.n_rows_ == self.kmeans.n_rows_ else f", of a sample of {self.tree.n_rows_:,} rows"
         return [
             text,
             Picture(self.search.plot("k"), "The diamond marks the gap statistic's proposal."),
-            Picture(self.tree.plot(), f"Ward's tree{sampled}. A tree can be drawn whether or not there are clusters."),
+            Picture(tree, f"Ward's tree{sampled}. A tree can be drawn whether or not there are clusters."),
         ]
