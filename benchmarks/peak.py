@@ -1,4 +1,4 @@
-"""Run a command, and then print its peak memory in MB. A small parent is needed, as a child inherits its parent's peak."""
+"""Run a command, and print its peak memory in MB. A child inherits its parent's peak, so the parent must be small."""
 
 import resource
 import subprocess

@@ -1,7 +1,6 @@
 """fhat gives R's numbers on the book's tables. `book.R` wrote each case: Python to run, and what R got."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +10,10 @@ import pytest
 import fhat as fh
 
 CASES = json.loads(Path(__file__).with_name("book.json").read_text())
-BUILT = re.compile(r"linear-(ols|weighted)|linear-glm-Default|resample-cv-Auto$|shrink")
 
 
 @pytest.mark.filterwarnings("ignore::fhat.FhatWarning")
-@pytest.mark.parametrize("name", list(filter(BUILT.match, CASES)))
+@pytest.mark.parametrize("name", CASES)
 def test_matches_r(name):
     case = CASES[name]
     data = fh.datasets.load(case["table"]).dropna()

@@ -47,9 +47,10 @@ def study(
 
     folder = out or Path(f"{file.name.partition('.')[0]}-study")
     output.check_folder(folder, file)
+    unread = dict.fromkeys(drop or (), "text")  # What is dropped need not be understood.
     with showing_progress():
         result = run(
-            reading.read(file),
+            reading.read(file, unread),
             target,
             task=cast(Any, task and task.value),
             kinds=reading.kinds,
@@ -65,7 +66,7 @@ def study(
             n_jobs=jobs,
         )
         if target is not None:
-            result.reading = _reading_code(file, reading)
+            result.reading = _reading_code(file, reading, unread)
         written = result.save(folder)
     shutil.rmtree(folder / WORK, ignore_errors=True)
     print(result.summary())
@@ -93,8 +94,8 @@ def _models(values: list[str] | None) -> list[Any] | None:
     return found
 
 
-def _reading_code(file: Path, reading: Reading) -> str:
+def _reading_code(file: Path, reading: Reading, unread: dict[str, str]) -> str:
     """Return the Python that reads the file as this run did. A report is shared, so it names no folder."""
-    options = vars(reading) | {"kind": None, "gap": None, "kinds": reading.kinds, "gaps": reading.gap}
+    options = vars(reading) | {"kind": None, "gap": None, "kinds": unread | reading.kinds, "gaps": reading.gap}
     given = [f"{name}={value!r}" for name, value in options.items() if value or (name, value) == ("header", 0)]
     return f"read_table({', '.join([repr(file.name), *given, 'numbered=True'])})"

@@ -1,5 +1,6 @@
 """What commands show on a terminal: progress, warnings and errors, all on standard error."""
 
+import io
 import os
 import sys
 import warnings
@@ -26,6 +27,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack the script of a column's name.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings(action="always", category=FhatWarning):
                 warnings.showwarning = lambda message, *_, **__: tell(f"Note: {message}")

@@ -98,7 +98,7 @@ def _catalogue(problem: Problem) -> Iterator[Candidate]:
         "KNN", (KNNClassifier if k else KNNRegressor)(cv=5), "neighbours", limit(rows=MANY_ROWS, columns=1000)
     )
     if k:
-        yield Candidate("KernelLogistic", KernelLogistic(cv=3), "kernel", limit(rows=1000 / (k - 1), columns=1000))
+        yield Candidate("KernelLogistic", KernelLogistic(cv=3, rank=100), "kernel", limit(rows=3000 / (k - 1), columns=1000))
         yield Candidate("SVM", SVM(probability=True, cv=3), "kernel", limit(rows=3000, columns=1000))
     forest, n_trees = ForestClassifier if k else ForestRegressor, 300 if n < 2000 else 150 if n < MANY_ROWS else 100
     yield Candidate("Bagging", forest(n_trees=100, max_features="all"), "forest", limit(rows=MANY_ROWS, columns=200))

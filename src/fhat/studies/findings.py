@@ -180,7 +180,8 @@ def _rare_classes(problem: Problem) -> Iterator[Finding]:
         yield Finding(
             "rare_class",
             f"Of {len(problem.y):,} rows, few are of class {listing(named, quote=False)}. A rare class is "
-            f"seldom the most probable one, so go by the probabilities and not the accuracy; to find more of it, {remedy}.",
+            f"seldom the most probable one, so go by the probabilities and not the accuracy. "
+            f"To find more of it, {remedy}.",
         )
 
 
