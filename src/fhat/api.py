@@ -13,7 +13,6 @@ from fhat.models.smoothing import *
 from fhat.models.svm import *
 from fhat.models.trees import *
 from fhat.models.unsupervised import *
-from fhat.models.wrappers import *
 from fhat.resample.folds import Folds
 from fhat.resample.validation import cross_validate
 from fhat.studies.exploration import explore

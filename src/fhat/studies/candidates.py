@@ -11,6 +11,8 @@ from fhat.design.parser import parse
 from fhat.models.baseline import Baseline
 from fhat.models.classification import LDA, QDA, KNNClassifier, KNNRegressor, NaiveBayes
 from fhat.models.linear import GLM, OLS, Logistic
+from fhat.models.meta import Logged
+from fhat.models.meta.foreign import Foreign
 from fhat.models.selection import PCR, PLS, BestSubset, Stepwise
 from fhat.models.shrinkage import ElasticNet, Lasso, Ridge
 from fhat.models.smoothing import GAM
@@ -25,8 +27,6 @@ from fhat.models.trees import (
     TreeClassifier,
     TreeRegressor,
 )
-from fhat.models.wrappers import Logged
-from fhat.models.wrappers.foreign import Foreign
 from fhat.resample.folds import Seed
 from fhat.studies.problem import MANY_ROWS, Problem
 

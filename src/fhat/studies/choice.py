@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import Array, Floats, Ints
-from fhat.models.wrappers import Average
+from fhat.models.meta import Average
 from fhat.resample.folds import Seed, Splits
 from fhat.resample.losses import Loss
 from fhat.resample.tuning import Rule

@@ -17,7 +17,7 @@ from fhat.core.arrays import Floats
 from fhat.core.errors import count, silence
 from fhat.core.files import replacing
 from fhat.design.sample import Sample
-from fhat.models.wrappers.foreign import Foreign
+from fhat.models.meta.foreign import Foreign
 from fhat.resample.folds import Splits
 from fhat.resample.validation import fold_scores
 from fhat.studies.candidates import BASELINE, Candidate

@@ -19,9 +19,9 @@ from fhat.core.files import PathLike
 from fhat.core.records import STORABLE, Finding
 from fhat.display.summary import Block, Heading, Summary
 from fhat.display.text import number
+from fhat.models.meta import Average
+from fhat.models.meta.foreign import Foreign
 from fhat.models.supervised import Supervised
-from fhat.models.wrappers import Average
-from fhat.models.wrappers.foreign import Foreign
 from fhat.resample.folds import Folds, Splits
 from fhat.resample.tuning import Rule
 from fhat.studies import output
