@@ -64,3 +64,7 @@ def test_a_table_with_nothing_to_study_is_refused():
         structure(frame(np.eye(4)))
     with pytest.raises(fh.DataError, match="one value"):
         structure(frame(np.ones((20, 2))))
+
+
+def test_factors_that_go_together_make_clusters():
+    assert structure(pd.DataFrame({"a": list("xy") * 20, "b": list("pq") * 20})).k == 2

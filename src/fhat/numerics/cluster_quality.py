@@ -100,9 +100,10 @@ def valleys(x: Floats, labels: Ints, rng: np.random.Generator) -> Floats:
     Two slices of one cloud give one or more, and clusters far apart give nearly zero. Columns of few values are
     first spread over their steps, or each step would be a valley.
     """
-    x, k = x.copy(), int(labels.max()) + 1
+    copies = 1 + min(2000, 2**22 // x.shape[1]) // len(x)  # So that the spreading adds little noise of its own.
+    x, labels, k = np.tile(x, (copies, 1)), np.tile(labels, copies), int(labels.max()) + 1
     for column in x.T:
-        if 1 < len(values := np.unique(column)) <= MAX_STEPS:
+        if 1 < len(values := np.unique(column)) <= min(MAX_STEPS, len(x) // copies // 2):
             column += np.diff(values).min() * (rng.random(len(x)) - 0.5)
     members = [x[labels == cluster] for cluster in range(k)]
     means, ratios = [rows.mean(axis=0) for rows in members], np.zeros((k, k))
