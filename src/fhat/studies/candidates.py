@@ -104,7 +104,7 @@ def _catalogue(problem: Problem) -> Iterator[Candidate]:
     yield Candidate("Bagging", forest(n_trees=100, max_features="all"), "forest", limit(rows=MANY_ROWS, columns=200))
     yield Candidate("Forest", forest(n_trees=n_trees), "forest")
     if k:
-        yield Candidate("AdaBoost", AdaBoost(), "boosting", limit(rows=MANY_ROWS, columns=200))
+        yield Candidate("AdaBoost", AdaBoost(cv=3 if n < 5000 else 0.2), "boosting", limit(rows=MANY_ROWS, columns=200))
     yield Candidate("Boosting", BoostingClassifier() if k else BoostingRegressor(), "boosting")
     if counts:
         yield Candidate("Boosting (Poisson)", BoostingRegressor(family="poisson"), "boosting")
