@@ -40,7 +40,7 @@ class Boosting(Stagewise):
     def _fit(self, design: Design) -> None:
         # More rows can bear deeper interactions.
         self.max_leaves_ = self.max_leaves or int(np.clip(np.sqrt(len(design)) / 4, 5, 63))
-        self.min_leaf_ = self.min_leaf or int(np.clip(len(design) // 30, 2, 20))
+        self.min_leaf_ = self.min_leaf or int(np.clip(len(design) // 10, 2, 20))
         super()._fit(design)
 
     def _booster(self, design: Design, seed: int) -> Booster:

@@ -18,14 +18,13 @@ from fhat.display.summary import Block
 from fhat.models.supervised import Classifying
 from fhat.models.trees.base import NO_LIMIT, TreeModel, class_shares, factor_columns, outputs, row_weights
 from fhat.models.trees.resamples import Bagged, Bags
-from fhat.numerics.trees.bins import bin_columns
+from fhat.numerics.trees.bins import BINS, bin_columns
 from fhat.numerics.trees.growth import grow_trees
 from fhat.numerics.trees.splitting import DRAW, GAIN, SQUARES, Rules
 from fhat.numerics.trees.trees import LEAF, Trees, total
 
 EXACT_ROWS = 4096
 """Up to this many rows, a split may fall between any two values. Larger tables have `BINS` for each column."""
-BINS = 511
 
 
 class Forest(TreeModel, Bagged):
@@ -53,7 +52,7 @@ class Forest(TreeModel, Bagged):
 
     def _tries(self, p: int) -> int:
         if self.max_features is None:
-            return max(1, p // 3 if self.task == "regression" else int(p**0.5))
+            return -(-p // 3) if self.task == "regression" else int(p**0.5)
         if isinstance(self.max_features, float):
             return max(1, int(self.max_features * p + 1e-9))
         if self.max_features != "all" and self.max_features > p:
@@ -68,7 +67,7 @@ class Forest(TreeModel, Bagged):
         nodes = min(n / max(self.min_leaf, 4 if self.task == "classification" else 1), 2.0 ** min(depth + 1, 40))
         require_memory(self.n_trees * nodes * (29 + 8 * width), "The forest", "raise min_leaf, or lower n_trees")
         bins = bin_columns(
-            design.x, factor_columns(design), n if n <= EXACT_ROWS else BINS, np.uint16 if n > 2**16 else np.uint32
+            design.x, factor_columns(design), n if n <= EXACT_ROWS else BINS, np.uint8 if n > 2**16 else np.uint32
         )
         bags, y, weights = Bags(design.rows, self.seed_), design.y.astype(float), row_weights(design)
 
@@ -139,7 +138,7 @@ class Forest(TreeModel, Bagged):
 
 
 class ForestRegressor(Forest):
-    """A random forest for a number (Breiman 2001). `max_features` is a third of the columns unless it is given.
+    """A random forest for a number (Breiman 2001). `max_features` defaults to a third of the columns, rounded up.
 
     `max_features="all"` is bagging. A row's bootstrap copies each count towards `min_leaf`.
 

@@ -99,9 +99,10 @@ class Stagewise(TreeModel, Tuned):
             return int(sizes[self._choose(design, grid, splits, lambda k, _: FoldError(*errors[k][:, sizes - 1]))])
 
     def _has_settled(self, errors: Floats) -> bool:
-        """Whether the latest rounds have gained less than a thousandth, or next to nothing of the first error."""
-        patience = int(max(WAVE, min(2 / self.learning_rate, 1000), len(errors) / 8))
-        gain = errors[:-patience].min(initial=np.inf) - errors.min()
+        """Whether each stretch of the latest rounds has gained under a thousandth, or next to nothing of the whole."""
+        stretch = max(WAVE, min(2 / self.learning_rate, 1000))
+        patience = int(max(stretch, len(errors) / 8))
+        gain = (errors[:-patience].min(initial=np.inf) - errors.min()) * stretch / patience
         return bool(gain <= 1e-3 * errors.min() + 1e-5 * errors[0])
 
     def _begin(self, design: Design, start: Floats) -> Floats:

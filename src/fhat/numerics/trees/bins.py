@@ -9,6 +9,8 @@ from fhat.core.arrays import Array, Bools, Floats, Ints, blocks
 from fhat.core.kernel import frozen
 from fhat.numerics.trees.lean import lean
 
+BINS = 255
+"""The bins of a numeric column in a large table. With the gaps' bin, they fit a byte."""
 MANY_LEVELS = 32
 """A factor with more levels has so many subsets that one always fits by chance, so its gains are discounted."""
 

@@ -11,7 +11,7 @@ from fhat.core.arrays import Array, Bools, Floats
 from fhat.core.kernel import frozen
 from fhat.core.memory import require_memory
 from fhat.numerics.trees import histograms
-from fhat.numerics.trees.bins import bin_columns
+from fhat.numerics.trees.bins import BINS, bin_columns
 from fhat.numerics.trees.growth import ALL_SUBSETS, Grown, grow_tree, presort
 from fhat.numerics.trees.histograms import GAUSSIAN, MULTINOMIAL, POISSON, Cases, Growth, Settings
 from fhat.numerics.trees.pruning import subtree
@@ -20,7 +20,6 @@ from fhat.numerics.trees.trees import LEAF, Nodes, Trees
 
 EXACT_ROWS = 1024
 """Up to this many rows, every value has its own bin. Larger tables have `BINS` for each numeric column."""
-BINS = 255
 RIDGE = 0.25
 """The greatest curvature that one row's log odds can have."""
 _SHARD_CELLS = 2**19  # Below this many cells for each thread, a job is over before a thread has woken.
