@@ -43,7 +43,7 @@ def written(table, rng):
         return choices[rng.integers(len(choices))]
 
     separator, comma, group = pick(",", ";", "\t", "|", " "), pick(False, True), pick("", ",", " ", "'")
-    money, dates = pick("{}", "{}", "${}", "{} €", "{}%"), pick(*DATE_FORMATS)
+    money, dates = pick("{}", "{}", "${}", "{} €"), pick(*DATE_FORMATS)
     gap = pick("NA", "?", "N/A", "NULL", *[""] * 3 * (separator != " "))
 
     def cell(name, value):

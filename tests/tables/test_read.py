@@ -55,6 +55,10 @@ CLEAN = {"x": [1.5, 2.25, 3.0], "g": ["a", "b", "a"], "n": [10, 20, 5]}
         '"","x","g","n"\n"1",1.5,"a",10\n"2",2.25,"b",20\n"3",3,"a",5\n',
         '"x" "g" "n"\n"1" 1.5 "a" 10\n"2" 2.25 "b" 20\n"3" 3 "a" 5\n',
         "Unnamed: 0,x,g,n\n0,1.5,a,10\n1,2.25,b,20\n2,3,a,5\n",
+        "  x   | g | n\n------+---+---\n  1.5 | a | 10\n 2.25 | b | 20\n    3 | a |  5\n",
+        "+---+-+-+\n| x | g | n |\n+---+-+-+\n| 1.5 | a | 10 |\n| 2.25 | b | 20 |\n| 3 | a | 5 |\n+---+-+-+\n",
+        "|x|g|n|\n|---|:--|--:|\n|1.5|a|10|\n|2.25|b|20|\n|3|a|5|\n",
+        "x,g,n\n----,-,--\n1.5,a,10\n2.25,b,20\n3,a,5\n",
         "# x g n\n1.5 a 10\n2.25 b 20\n3 a 5\n",
         "   x  g\tn\n 1.5  a   10\n2.25  b\t20\n   3  a    5\n",
         "x,,g,n\n1.5,,a\0,10\n２．２５,,b\xa0,２０\n3,,a,5\n",
@@ -113,7 +117,9 @@ def test_a_rare_encoding_is_announced_and_can_be_named(read):
         (["1'234.5", "12,34,567"], [1234.5, 1234567]),
         (["$1,234", "-$5", "($30)", "$-2"], [1234, -5, -30, -2]),
         (["12,5 €", "€3"], [12.5, 3]),
-        (["12%", "0.5 %", "0"], [12, 0.5, 0]),
+        (["12%", "0.5 %", "0", "-7.3%", "1e2%"], [0.12, 0.005, 0, -0.073, 1]),
+        ([" $1,234.00 ", " $-   ", " $(5.00)"], [1234, 0, -5]),
+        (["1,5 €", " -   € ", "#WERT!"], [1.5, 0, NAN]),
         (["−3", "+4", "5-", ".5", "1E3", "6."], [-3, 4, -5, 0.5, 1000, 6]),
         (["0,125", "1,234"], [0.125, 1.234]),
         (["1.234", "2.500"], [1.234, 2.5]),
@@ -231,11 +237,49 @@ def test_a_file_without_a_header(read):
         ("v\n1,5\n2,25\n", [1.5, 2.25]),
         ("v\nAnn Lee\nBo Chan\nCy Dunn\n", ["Ann Lee", "Bo Chan", "Cy Dunn"]),
         ("v\n2024-01-01 10:00\n2024-01-02 11:00\n", pd.to_datetime(["2024-01-01 10:00", "2024-01-02 11:00"])),
+        ('"v"\n"1" 1.5\n"2" 2.5\n"3" 4\n', [1.5, 2.5, 4]),
         ("v\n1\n\n3\n\n", [1, NAN, 3]),
     ],
 )
 def test_a_lone_column(read, text, values):
     pd.testing.assert_frame_equal(read(text), pd.DataFrame({"v": values}))
+
+
+def test_a_lone_column_with_spaces_in_its_name_and_values(read):
+    assert read("Sale price\n10 €\n20 €\n").to_dict("list") == {"Sale price": [10, 20]}
+    assert read("Start time\n2024-01-01 10:00\n")["Start time"][0] == pd.Timestamp("2024-01-01 10:00")
+
+
+def test_a_last_row_of_sums_needs_no_label(read):
+    rows = "g,x,n\n" + "".join(f"a,{at}.5,{at}\n" for at in range(1, 7))
+    with pytest.warns(fh.FhatWarning, match="row 8, which holds only the sums"):
+        pd.testing.assert_frame_equal(read(rows + ",24,21\n"), read(rows))
+    assert len(read(rows + ",24,3\n")) == len(read(rows + "b,,21\n")) == 7
+
+
+def test_points_that_look_like_thousands_are_not_taken_for_fractions(column):
+    cells = ["7", "85", "120", "999", "31", "1.250", "2.345", "10.001", "3.456", "4.567"]
+    with pytest.raises(fh.DataError, match="--decimal"):
+        column(*cells)
+    assert column(*cells, decimal=",")[5] == 1250
+    assert column(*cells[5:]) == [float(cell) for cell in cells[5:]]
+
+
+def test_a_table_can_be_edited(read):
+    table = read("x,n\n1.5,1\n2.5,2\n")
+    table.loc[0, "x"] = table.loc[0, "n"] = 7
+    assert table.iloc[0].tolist() == [7, 7]
+
+
+def test_percentages_agree_between_a_workbook_and_its_text(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["k", "rate"], ["a", 0.073], ["b", 1.1]]:
+        book.active.append(row)
+    book.active["B2"].number_format = book.active["B3"].number_format = "0.0%"
+    book.save(tmp_path / "t.xlsx")
+    pd.testing.assert_frame_equal(
+        fh.read_table(tmp_path / "t.xlsx"), read("k;rate\na;7,3%\nb;110,0%\n"), check_exact=True
+    )
 
 
 def test_row_names_and_numbers(read):

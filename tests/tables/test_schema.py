@@ -30,6 +30,11 @@ def cycle(*values):
         ("x", cycle(0, 3, None, 1), "count"),
         ("year", range(1900, 1900 + N), "count"),
         ("income", RNG.choice(10**6, N, replace=False), "count"),
+        ("dose", range(1, 31), "count"),
+        ("temperature", range(200, 200 + N), "count"),
+        ("Reynolds number", np.arange(1, N) ** 3, "count"),
+        ("x", cycle("AA", "Aa", "aa"), "nominal"),
+        ("subject", range(101, 131), "identifier"),
         ("x", cycle(0, 1), "binary"),
         ("x", cycle(True, False, None), "binary"),
         ("x", cycle("yes", "No", " YES"), "binary"),
@@ -85,6 +90,12 @@ def test_levels_merge_into_their_commonest_spelling():
     expected = ["New York"] * 4 + ["1 1/2", "11/2", "gap", "gap"]
     for series in (written, written.astype("category")):
         assert clean_levels(series).astype(object).fillna("gap").tolist() == expected
+
+
+def test_genotypes_keep_their_case():
+    schema = Schema.learn(pd.DataFrame({"gene": cycle("AA", "Aa", "aa", "aa ")}))
+    assert schema.predictors["gene"].levels == ("AA", "Aa", "aa")
+    assert schema.apply(pd.DataFrame({"gene": ["aa", " Aa"]})).gene.tolist() == ["aa", "Aa"]
 
 
 def test_new_rows_are_read_as_the_kinds_of_training():

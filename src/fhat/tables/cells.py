@@ -20,7 +20,8 @@ GAPS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", 
 """What stands for a gap in any column."""
 
 _DASHES = {"-", "--", "---", "–", "—", ".", "..", "...", "…"}
-_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV", "#NA"}
+_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NA", "#SPILL!", "#CALC!", "#ERROR!"}
+_ERRORS |= {"#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#VALEUR!", "#NOMBRE!", "#N/D", "#¡DIV/0!", "#¡VALOR!", "#VALOR!"}
 _WORDS = {"na", "n/a", "nan", "nat", "null", "none", "missing", "unknown", "(blank)", "(null)"}
 NON_VALUES = GAPS | _DASHES | _ERRORS | {case(word) for word in _WORDS for case in (str.lower, str.title, str.upper)}
 """What stands for a gap among numbers or dates. Among words it may be a level."""

@@ -27,6 +27,8 @@ LARGE = 2**20
 """The bytes from which a file goes to Arrow's parser, which is fast but takes only even rows."""
 
 _FRACTION = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,})|\d{4,}\.\d+)([eE][-+]?\d+)?")  # Not 1.234, which may be whole.
+_RULE = re.compile(r"(?=[-+=|:,;\s]*\Z).*---")
+_SPACED_VALUE = re.compile(r"\S*\d (\d\d?:\d\d\S*( [AP]M)?|[€%])")
 _SEVERAL_CELLS = re.compile(r"[\t;|]|,(?! )|\" \"|\d {2,}[-\d]|\d [-\d]+\.")
 
 
@@ -37,7 +39,7 @@ def read_delimited(
     csv.field_size_limit(2**31 - 1)
     lines = _first_lines(text, (header or 0) + TOP_ROWS)
     separator = separator or _find_separator(lines)
-    top = _with_row_names(_split(lines, separator), lines, separator)
+    top = _split(lines, separator)
     header = find_header(top, header)
     names = top[header - 1] if header else [""] * usual_width(top)
     if len(text) > LARGE and (
@@ -71,8 +73,13 @@ def _reader(lines: Iterable[str], separator: str, **options: object) -> Iterator
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, **options)  # type: ignore[arg-type]
 
 
-def _split(lines: Iterable[str], separator: str) -> list[Row]:
-    return list(_reader(lines, separator))
+def _split(lines: list[str], separator: str) -> list[Row]:
+    return _with_row_names(_without_rules(_reader(lines, separator)), lines, separator)
+
+
+def _without_rules(rows: Iterable[Row]) -> list[Row]:
+    """Empty the lines of dashes that SQL shells and Markdown draw around a header."""
+    return [[] if row and _RULE.match("\t".join(row)) else row for row in rows]
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -93,6 +100,8 @@ def _score(rows: list[Row], separator: str) -> float:
     named = top.has_names(start) or not top.is_data(start)
     if separator == SPACE and not top.has_names(start) and evenness < 1:
         return 0  # These are phrases.
+    if separator == SPACE and all(_SPACED_VALUE.fullmatch(" ".join(row)) for row in filled[1:]):
+        return 0  # These are dates with times, or amounts with units.
     if len(filled[0]) == 1 and separator == "," and width == 2 and not top.has_names(start) and top.measured:
         return 0  # These are decimal commas.
     cells = [cell for row in top.rows[start:] for cell in row if cell]
@@ -122,7 +131,7 @@ def _with_row_names(rows: list[Row], lines: list[str], separator: str) -> list[R
 
 def _split_all(text: pa.Buffer, separator: str, repair: bool) -> list[Row]:
     reader = _reader(_lines(text), separator)
-    rows = list(reader)
+    rows = _without_rules(reader)
     if reader.line_num == len(rows) or (row := _unclosed_quote(text, separator)) is None:  # type: ignore[attr-defined]
         return rows
     if not repair:
@@ -152,6 +161,8 @@ def _unclosed_quote(text: pa.Buffer, separator: str) -> int | None:
 def _read_even(text: pa.Buffer, lines: list[str], separator: str, header: int, types: list[Any]) -> list[Cells] | None:
     """Read the rows under the header with Arrow. Return None for a file that needs the closer look of `Grid`."""
     if separator in (SPACE, NONE) or not separator.isascii() or any(f'{separator} "' in line for line in lines):
+        return None
+    if any(map(_RULE.match, lines)):
         return None
     below = iter(lines)
     list(islice(_reader(below, separator), header))

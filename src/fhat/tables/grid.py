@@ -14,9 +14,12 @@ from fhat.core.arrays import Bools, Ints
 from fhat.core.errors import DataError, count, listing, warn
 from fhat.tables.cells import NON_VALUES, PADDING, Cells, is_blank, mask, name_rows
 from fhat.tables.header import Row, is_value, usual_width
+from fhat.tables.meaning import meaning_of
 
 REPAIR = "repair=True (--repair)"
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|totale|sum|summe|gesamt|合计|总计|合計):?")
+_TOTAL = re.compile(
+    r"(?i)(grand )?(totals?|totale|sum|summe|gesamt|gesamtergebnis|somme|suma|totaal|итого|合计|总计|合計):?"
+)
 
 
 @dataclass(frozen=True)
@@ -107,8 +110,15 @@ class Grid:
         # Where other rows say Total too, it is a level.
         if _TOTAL.fullmatch(last[at]) and mask(pc.match_substring(self.columns[at], last[at])).sum() == 1:
             warn(f"fhat left out row {self.rows[-1]}, {last[at]!r}, which sums up the other rows.")
-            return self._without(np.array([len(self.rows) - 1]))
-        return self
+        elif (
+            any(last)
+            and not all(last)
+            and all(_ends_with_sum(cells) for cells, cell in zip(self.columns, last, strict=True) if cell)
+        ):
+            warn(f"fhat left out row {self.rows[-1]}, which holds only the sums of the other rows.")
+        else:
+            return self
+        return self._without(np.array([len(self.rows) - 1]))
 
     def _with_distinct_names(self, repair: bool) -> "Grid":
         repeated = [name for name, times in Counter(self.names).items() if name and times > 1]
@@ -133,6 +143,16 @@ def _is_name(name: str, cells: Cells) -> Bools:
     if not name:
         return is_blank(cells)
     return mask(pc.equal(pc.utf8_trim(cells.cast(pa.string()), PADDING), name))
+
+
+def _ends_with_sum(cells: Cells) -> bool:
+    """Tell whether the last cell is the sum of those above, and they are too many for that to be chance."""
+    if not is_value(cells[-1].cast(pa.string()).as_py().strip()):
+        return False
+    values = meaning_of(cells, "number").values.cast(pa.float64(), safe=False).to_numpy()
+    above = np.nan_to_num(values[:-1], posinf=0, neginf=0)
+    stands_out = abs(values[-1]) > 2 * np.abs(above).max()
+    return bool(stands_out and np.count_nonzero(above) >= 5 and np.isclose(above.sum(), values[-1], 1e-3, 0))
 
 
 def _drop_notes(body: dict[int, Row], width: int) -> None:

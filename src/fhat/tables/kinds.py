@@ -36,6 +36,9 @@ _CODE_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uid|uuid|zip|zip_?code|post_?code|postal.?code))$|[a-z]I[dD]$|^(?i:id)[\W_]"
 )
 _SERIAL_NAME = re.compile(r"(?i)^(index|row|unnamed: 0)$|(^|[\W_])(no|nr|number|key|code)\.?$|编号|序号")
+_UNIT_NAME = re.compile(
+    r"(?i)^(case|obs|observation|record|subject|participant|respondent|patient|customer|sample|rownames|column1|#)$"
+)
 _TIME_NAME = re.compile(r"(?i)year|month|week|day|hour|time|period|age|^[tx]$")
 
 
@@ -62,7 +65,11 @@ def checked_kinds(kinds: Mapping[str, str] | None) -> dict[str, Kind]:
 
 
 def kind_of(column: pd.Series) -> Kind:
-    name, filled = str(column.name), column.dropna()
+    name = str(column.name)
+    if is_plain(column.dtype):
+        values = column.to_numpy()
+        return _kind_of_numbers(name, values[~np.isnan(values)], len(values))
+    filled = column.dropna()
     if is_text(filled):
         _require_plain_cells(filled)
         meaning = meaning_of(cells_of(filled))
@@ -77,21 +84,19 @@ def kind_of(column: pd.Series) -> Kind:
             return "date" if meaning.sort == "date" else "continuous"
     elif isinstance(column.dtype, pd.CategoricalDtype):
         filled = clean_levels(filled).dropna()
+    if is_numeric(filled):
+        return _kind_of_numbers(
+            name, (filled if is_plain(filled.dtype) else as_numbers(filled)).to_numpy(), len(column)
+        )
     distinct = filled.nunique()
-    if distinct < 2:  # A box that is ticked or left empty has two values.
-        return "binary" if distinct and len(filled) <= 0.95 * len(column) else "constant"
+    if distinct < 2:
+        return _kind_of_one_value(len(filled), len(column))
     if is_dated(filled):
         return "date"
     if distinct == 2:
         return "binary"
-    if (
-        _CODE_NAME.search(name)
-        and distinct > max(MANY_LEVELS, len(filled) / MANY_LEVELS)
-        and not _has_fractions(filled)
-    ):
+    if _CODE_NAME.search(name) and _are_many_codes(distinct, len(filled)):
         return "identifier"
-    if is_numeric(filled):
-        return _kind_of_numbers(name, as_numbers(filled).to_numpy(), distinct)
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return "ordinal"
     if (distinct > MANY_LEVELS and distinct > len(filled) / 2) or (distinct == len(filled) and distinct >= 10):
@@ -101,19 +106,36 @@ def kind_of(column: pd.Series) -> Kind:
     return "ordinal" if distinct <= MANY_LEVELS and scale_of(filled.unique()) else "nominal"
 
 
-def _kind_of_numbers(name: str, values: np.ndarray, distinct: int) -> Kind:
+def _kind_of_numbers(name: str, values: np.ndarray, rows: int) -> Kind:
+    distinct = len(pd.unique(values))
+    if distinct <= 2:
+        return "binary" if distinct == 2 else _kind_of_one_value(len(values), rows)
     if not np.isfinite(values).all() or (values != np.round(values)).any():
         return "continuous"
     if _CODE_NAME.search(name):
-        return "identifier" if distinct > len(values) / 2 else "nominal"
-    counts_rows = distinct == len(values) >= MANY_LEVELS and (np.diff(values) == 1).all()
-    if (counts_rows and not _TIME_NAME.search(name)) or (distinct == len(values) and _SERIAL_NAME.search(name)):
+        return "identifier" if distinct > len(values) / 2 or _are_many_codes(distinct, len(values)) else "nominal"
+    if distinct == len(values) >= MANY_LEVELS and _is_serial(name, values):
         return "identifier"
     return "count" if values.min() >= 0 else "continuous"
 
 
-def _has_fractions(filled: pd.Series) -> bool:
-    return filled.dtype.kind == "f" and bool((filled % 1 != 0).any())
+def _kind_of_one_value(filled: int, rows: int) -> Kind:
+    """Tell a constant from a box that is ticked or left empty."""
+    return "binary" if 0 < filled <= 0.95 * rows else "constant"
+
+
+def _are_many_codes(distinct: int, rows: int) -> bool:
+    return distinct > max(MANY_LEVELS, rows / MANY_LEVELS)
+
+
+def _is_serial(name: str, values: np.ndarray) -> bool:
+    """Tell whether distinct whole numbers label the rows. Doses of 1 to 30, or Reynolds numbers, do not."""
+    least, most = int(values.min()), int(values.max())
+    if _SERIAL_NAME.search(name):
+        return most - least < 3 * len(values) or len(str(least)) == len(str(most))
+    if not (np.diff(values) == 1).all():
+        return False
+    return bool(_UNIT_NAME.search(name)) or (least in (0, 1) and len(values) > 100 and not _TIME_NAME.search(name))
 
 
 def _is_phrase(text: str) -> bool:
@@ -132,6 +154,11 @@ def scale_of(levels: Iterable[object]) -> dict[str, int] | None:
     """Return the ranks on a familiar scale, such as low to high, that has all these levels."""
     folded = {fold(level) for level in levels}
     return next((ranks for ranks in _RANKS if folded <= ranks.keys()), None)
+
+
+def is_plain(dtype: object) -> bool:
+    """Tell whether a type is one of NumPy's numbers, which need no reading."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def is_numeric(column: pd.Series) -> bool:

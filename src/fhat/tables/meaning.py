@@ -77,8 +77,9 @@ class Meaning:
                 f"{where}, and nothing shows whether the day or the month comes first: read the file with "
                 "dates='dmy' or dates='mdy' (--dates)."
             )
-        if decimal := usual if usual and usual in cell else likely_decimal(self.cells):
-            return self.readings[decimal]
+        signs = {usual if usual and usual in cell else None, likely_decimal(self.cells)} - {None}
+        if len(signs) == 1:
+            return self.readings[str(signs.pop())]
         raise DataError(
             f"{where}, and nothing shows whether that is {first[at].as_py():g} or {second[at].as_py():g}: read the "
             "file with decimal='.' for the first, or decimal=',' for the second (--decimal)."

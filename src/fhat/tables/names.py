@@ -12,6 +12,7 @@ import pandas as pd
 from fhat.core.errors import DataError, listing, suggestion
 
 _SPACING = re.compile(r"(?<!\d)\s+|\s+(?![\s\d])|[\u200b\ufeff]")  # 1 1/2 is not 11/2.
+_GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 
 
 def label_of(value: Any) -> str:
@@ -23,6 +24,12 @@ def label_of(value: Any) -> str:
 def fold(name: Any) -> str:
     """Return what is left of a name without its case and spacing."""
     return _SPACING.sub("", " ".join(unicodedata.normalize("NFKC", label_of(name)).casefold().split()))
+
+
+def level_key(value: Any) -> str:
+    """Return what tells one level from another. In genotypes such as `Aa` and `aaBb`, that is the case itself."""
+    key = fold(value)
+    return "".join(str(value).split()) if _GENOTYPE.fullmatch(key) else key
 
 
 @lru_cache(maxsize=2**16)
@@ -61,7 +68,7 @@ def spellings(series: pd.Series) -> dict[str, list[Any]]:
     levels: dict[str, list[Any]] = {}
     for value, rows in sorted(counts.items(), key=lambda item: (-item[1], str(item[0]).strip(), len(str(item[0])))):
         if rows:
-            levels.setdefault(fold(value), []).append(value)
+            levels.setdefault(level_key(value), []).append(value)
     return levels
 
 

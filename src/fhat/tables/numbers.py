@@ -7,6 +7,7 @@ from fhat.tables.cells import Cells, all_match, anywhere, matches, only, replace
 
 _SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
 _UNIT = r"(?:[A-Z]{0,2}\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|元|円)"
+_NOTHING = rf"\p{{Sc}}{_SPACE}*-|-{_SPACE}*\p{{Sc}}"  # A spreadsheet's accounting format writes zero so.
 _EITHER_MARK = r"[-+]?(?:[1-9]\d{0,2}\.\d{3}|\d+)"
 
 
@@ -16,7 +17,7 @@ def _pattern(decimal: str) -> str:
     lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if decimal == "." else ""
     digits = rf"(?:(?:\d+|{thousands}{lakhs})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
     amount = rf"(?:{_UNIT}{_SPACE}*)?(?:{digits}|\({digits}\))(?:{_SPACE}*{_UNIT})?"
-    signed = rf"[-+−–]?{amount}|{_UNIT}{_SPACE}*[-−–]{digits}|{digits}-|\({amount}\)"
+    signed = rf"[-+−–]?{amount}|{_UNIT}{_SPACE}*[-−–]{digits}|{digits}-|\({amount}\)|{_NOTHING}"
     return rf"{signed}|[-+]?(?i:inf|infinity)"
 
 
@@ -28,14 +29,10 @@ SIMPLE_NUMBER = r"-?\d+([.,]\d+)?"
 
 def has_codes(cells: Cells) -> bool:
     """Tell whether reading digits as a number would lose some: leading zeros, or more than a float holds."""
-    lengths = pc.binary_length(cells)
-    suspects = pc.or_(pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1)), pc.greater(lengths, 15))
-    if not anywhere(suspects):
-        return False
-    found = cells.filter(suspects)
-    return anywhere(matches(found, r"0\d+|0[xX]\w+")) or (
-        anywhere(matches(found, r"\d{16,}")) and all_match(cells, r"\d+")
-    )
+    longest = pc.max(pc.binary_length(cells)).as_py() or 0
+    if longest > 1 and anywhere(matches(cells.filter(pc.starts_with(cells, "0")), r"0\d+|0[xX]\w+")):
+        return True
+    return longest > 15 and all_match(cells, r"\d+")
 
 
 def plain_numbers(cells: Cells, decimal: str = ".") -> dict[str, Cells]:
@@ -84,10 +81,18 @@ def likely_decimal(cells: Cells) -> str | None:
 
 
 def _values(cells: Cells, decimal: str) -> Cells:
+    percent = False
     if anywhere(pc.match_substring_regex(cells, _UNIT)):
-        cells = replace(_in_one_unit(cells), _UNIT)
+        cells = _in_one_unit(cells)
+        percent = anywhere(pc.match_substring(cells, "%"))
+        cells = replace(replace(cells, f"^(?:{_NOTHING})$", "0"), _UNIT)
     cells = replace(cells, rf"{_SPACE}|['’)]|^\+|" + ("," if decimal == "." else r"\."))
     cells = replace(replace(pc.replace_substring(cells, ",", "."), "^[-−–(]+", "-"), "^(.*)-$", r"-\1")
+    if percent:  # Shifted as text, 7.3% is exactly the 0.073 that a workbook stores.
+        shifted = only(cells, matches(cells, r"[-\d.]+"))
+        return pc.coalesce(
+            replace(shifted, "(.)$", r"\1e-2").cast(pa.float64()), pc.divide(cells.cast(pa.float64()), 100)
+        )
     whole = all_match(cells, r"-?\d{1,18}")
     return cells.cast(pa.int64() if whole else pa.float64())
 
@@ -97,6 +102,6 @@ def _in_one_unit(cells: Cells) -> Cells:
     units = pc.struct_field(pc.extract_regex(cells, f"(?P<unit>{_UNIT})"), "unit")
     counts = pc.value_counts(units.drop_null())
     commonest = counts.field("values")[int(counts.field("counts").to_numpy().argmax())]
-    # Among percentages, a bare 0.12 could be 12%.
-    bare_fits = pc.invert(matches(cells, r"-?0?[.,]\d*[1-9]\d*")) if commonest.as_py() == "%" else True
+    # Among percentages, a bare 1 could be 1% or 100%.
+    bare_fits = matches(cells, r"[0.,]+") if commonest.as_py() == "%" else True
     return only(cells, pc.coalesce(pc.equal(units, commonest), bare_fits))

@@ -128,8 +128,7 @@ class _Conventions:
                 warn(meaning.about_strays(name, grid.rows))
                 values = meaning.cells
             columns.append(values)
-        series = parallel.each(lambda at: _to_series(columns[at], kinds[at]), range(len(kinds)))
-        frame = pd.DataFrame(dict(enumerate(series)), copy=False) if series else pd.DataFrame(index=grid.rows)
+        frame = _to_frame(columns, kinds) if columns else pd.DataFrame(index=grid.rows)
         frame.index, frame.columns = grid.rows, grid.names
         return frame
 
@@ -149,10 +148,14 @@ class _Conventions:
         return frame
 
 
-def _to_series(values: pa.ChunkedArray, kind: Kind | None) -> pd.Series:
-    if values.type == pa.bool_() and values.null_count:
-        return values.to_pandas().astype("boolean")
-    return values.to_pandas().astype("category") if kind == "nominal" else values.to_pandas()
+def _to_frame(columns: list[pa.ChunkedArray], kinds: list[Kind | None]) -> pd.DataFrame:
+    frame = pa.table(columns, names=[str(at) for at in range(len(columns))]).to_pandas()
+    for name, values, kind in zip(frame.columns, columns, kinds, strict=True):
+        if values.type == pa.bool_() and values.null_count:
+            frame[name] = frame[name].astype("boolean")
+        elif kind == "nominal":
+            frame[name] = frame[name].astype("category")
+    return frame
 
 
 def _indexed(frame: pd.DataFrame, numbered: bool, has_header: bool) -> pd.DataFrame:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from fhat.core.errors import DataError, listing
 from fhat.core.records import record
-from fhat.tables.kinds import Kind, as_dates, as_numbers, infer_kinds, is_numeric, scale_of
-from fhat.tables.names import clean_levels, find_column, fold, label_of, matching_columns
+from fhat.tables.kinds import Kind, as_dates, as_numbers, infer_kinds, is_numeric, is_plain, scale_of
+from fhat.tables.names import clean_levels, find_column, fold, label_of, level_key, matching_columns
 
 __all__ = ["Schema", "clean_levels", "find_column"]
 
@@ -58,9 +58,8 @@ class Schema:
         frame = frame.rename(columns=str)
         found = infer_kinds(frame, kinds)
         left_out, predictors = dict[str, str](), dict[str, Predictor]()
-        for name, kind in found.items():
-            column = frame[name]
-            if column.isna().all():
+        for (name, kind), (_, column), empty in zip(found.items(), frame.items(), frame.isna().all(), strict=True):
+            if empty:
                 left_out[name] = "it is empty"
             elif kind in _REASONS:
                 left_out[name] = _REASONS[kind]
@@ -72,7 +71,8 @@ class Schema:
                         label += "_"
                     predictors[label] = Predictor(name, tuple(_CYCLES[part]), part)
             elif kind in ("continuous", "count") or (kind == "binary" and is_numeric(column) and column.nunique() > 1):
-                as_numbers(column)  # Stray words are refused now.
+                if not is_plain(column.dtype):
+                    as_numbers(column)  # Stray words are refused now.
                 predictors[name] = Predictor(name)
             else:
                 predictors[name] = Predictor(name, ordered_levels(column, kind))
@@ -90,10 +90,21 @@ class Schema:
     def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the predictors for the rows of `frame`. A level that training lacked stays as it is."""
         frame = frame.rename(columns=str)
-        sources = {name: frame[found] for name, found in self._find(list(frame.columns)).items()}
+        found, dtypes = self._find(list(frame.columns)), dict(zip(frame.columns, frame.dtypes, strict=True))
+        # Plain numbers are taken as one block: a wide table has thousands, and pandas is slow a column at a time.
+        plain = [
+            name
+            for name, how in self.predictors.items()
+            if how.levels is None and not how.part and is_plain(dtypes[found[name]])
+        ]
+        made: dict[str, Any] = dict(
+            zip(plain, frame[[found[name] for name in plain]].to_numpy(np.float64).T, strict=True)
+        )
+        sources = {name: frame[column] for name, column in found.items() if name not in made}
         dates = {name: as_dates(column) for name, column in sources.items() if self.kinds[name] == "date"}
-        made = {}
         for name, predictor in self.predictors.items():
+            if name in made:
+                continue
             source = predictor.column
             if predictor.part:
                 made[name] = _date_part(dates[source], predictor.part)
@@ -101,7 +112,7 @@ class Schema:
                 made[name] = as_numbers(sources[source]).to_numpy()
             else:
                 made[name] = as_levels(sources[source], predictor.levels, ordered=self.kinds[source] == "ordinal")
-        return pd.DataFrame(made, index=frame.index)
+        return pd.DataFrame({name: made[name] for name in self.predictors}, index=frame.index)
 
     def _find(self, names: list[str]) -> dict[str, str]:
         present = set(names)
@@ -132,12 +143,12 @@ def ordered_levels(column: pd.Series, kind: Kind) -> tuple[str, ...]:
 def as_levels(column: pd.Series, levels: tuple[str, ...], ordered: bool = False) -> pd.Categorical:
     """Return a column as a categorical with these levels first, and then any others that it has."""
     codes, values = pd.factorize(column)
-    positions = {fold(level): position for position, level in enumerate(levels)}
+    positions = {level_key(level): position for position, level in enumerate(levels)}
     # Another reader may have made the code 01234 a number.
     by_number = {number: at for at, level in enumerate(levels) if (number := _number_in(level)) is not None}
     labels, places = list(levels), []
     for value in values:
-        key = fold(value)
+        key = level_key(value)
         if key and key not in positions:
             positions[key] = by_number.get(_number_in(key), len(labels))  # type: ignore[arg-type]
             if positions[key] == len(labels):
