@@ -80,6 +80,7 @@ def written(table, rng):
     return pick(bytes, bytes, gzip.compress)(data)
 
 
+@pytest.mark.filterwarnings("ignore:fhat took the text's encoding")
 @pytest.mark.parametrize("parser", ["csv", "arrow"])
 def test_random_tables_in_random_dialects_read_back_equal(parser, tmp_path, monkeypatch):
     if parser == "arrow":

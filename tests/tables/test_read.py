@@ -89,11 +89,12 @@ def test_a_pipe(tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        *[(name, "Orléans 北京 😀") for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32")],
-        *[("cp1252", words) for words in ("España Málaga", "Müller Köln", "São Conceição", "µg °C", "Bob’s café")],
+        *[(name, "Orléans 北京 😀") for name in ("utf-8", "utf-8-sig", "utf-16", "utf-32")],
+        *[
+            ("cp1252", words)
+            for words in ("España Málaga", "Müller Köln", "São Conceição", "µg °C", "Bob’s café", "€a £b")
+        ],
         ("gbk", "北京 上海 广州"),
-        ("cp932", "東京 大阪 さいたま"),
-        ("cp1251", "Москва Казань Тверь"),
     ],
 )
 def test_encodings(read, encoding, words):
@@ -105,7 +106,12 @@ def test_encodings(read, encoding, words):
 def test_a_rare_encoding_is_announced_and_can_be_named(read):
     with pytest.warns(fh.FhatWarning, match="gb18030.*--encoding"):
         read("城市,收入\n北京,1\n上海,2\n".encode("gbk"))
-    assert read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250").a[0] == "Łódź"
+    with pytest.warns(fh.FhatWarning, match=r"cp1252, which gives 'Gdañsk'.*cp1250"):
+        read("a,b\nGdańsk,1\n".encode("cp1250"))
+    with pytest.raises(fh.DataError, match=r"--encoding.*utf-16-le"):
+        read("a,b\nx,1\n".encode("utf-16-le"))
+    for word, encoding in [("Łódź", "cp1250"), ("Тверь", "cp1251"), ("東京", "cp932"), ("x", "utf-16-le")]:
+        assert read(f"a,b\n{word},1\n".encode(encoding), encoding=encoding).a[0] == word
 
 
 @pytest.mark.parametrize(
@@ -312,7 +318,7 @@ def test_kinds_and_gaps(read):
 KINDS = {"n": "count", "zip_code": "nominal", "size": "identifier", "absent": "date"}
 
 
-@pytest.mark.filterwarnings("ignore:Column 'c'")
+@pytest.mark.filterwarnings("ignore:Column 'c'", "ignore:fhat took the text's encoding")
 def test_a_kind_that_shows_late_in_a_large_file(tmp_path):
     rows = "".join(f"{at},{at % 900 + 1},{at}.25,,{at}.5\n" for at in range(45_000))
     (tmp_path / "t.csv").write_text(f"a,b,c,d,e\n{rows}1.5,007,refused,Sète,-\n", encoding="cp1252")

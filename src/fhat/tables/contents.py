@@ -6,23 +6,24 @@ import lzma
 import mmap
 import re
 import zlib
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fhat.core.errors import DataError, OptionError, warn
+from fhat.core.errors import DataError, OptionError, listing, warn
 from fhat.core.memory import require_memory
 
 BYTES_PER_BYTE = 3
 """About how much memory reading takes for each byte of text."""
 
-# What programs write tables in, apart from UTF-8. Where several fit as well, the first is taken.
-_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
-_LATIN = ["cp1252", "cp1250"]
-_OTHER_SCRIPTS = ["gb18030", "cp932", "cp949", "big5", "cp1251"]
-_OTHER_WORD = re.compile(rb"[\x80-\xff]{3}|(?:[\x81-\x9f][\x40-\x7e]){2}")
+# A table of numbers shows little of its language: with more to choose from, `è` is read as `č`, and `€` as `Ђ`.
+# Of those that fit as well, the first is taken.
+_ENCODINGS = ["utf_16", "utf_32", "cp1252", "gb18030"]
+_OTHER_ENCODINGS = "cp1250 (Central European), cp1251 (Cyrillic), cp932 (Japanese) or utf-16-le"
+_NOT_ASCII = re.compile(r"[A-Za-z]{0,12}[^\0-\x7f]\w{0,12}")
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\x00": lzma}
 _SMALLER = "use fewer rows or columns"
 
@@ -59,17 +60,11 @@ def _drain(stream: Any, share_read: Any) -> pa.Buffer:
 
 
 def as_utf8(data: pa.Buffer, encoding: str | None) -> pa.Buffer:
-    """Return text as UTF-8, without a byte order mark."""
+    """Return text as UTF-8, without a byte order mark. What is UTF-8 already is not copied."""
     if encoding or not _is_utf8(data):
-        written = data.to_pybytes()
-        try:
-            data = pa.py_buffer(written.decode(encoding or _likeliest_encoding(written)).encode())
-        except LookupError as error:
-            raise OptionError(f"encoding={encoding!r} (--encoding) is not the name of an encoding.") from error
-        except UnicodeError as error:
-            raise DataError(
-                f"It is not written in {encoding} ({error}): pass another encoding= (--encoding)."
-            ) from error
+        data = pa.py_buffer(_decoded(data.to_pybytes(), encoding).encode())
+    if 4 * (start := data[:4096].to_pybytes()).count(0) > len(start):
+        raise _not_text()
     return data[3:] if starts_with(data, b"\xef\xbb\xbf") else data
 
 
@@ -79,20 +74,37 @@ def _is_utf8(data: pa.Buffer) -> bool:
         pa.Array.from_buffers(pa.large_string(), 1, [None, ends, data]).validate(full=True)
     except pa.ArrowInvalid:
         return False
-    start = data[:4096].to_pybytes()
-    return bool(4 * start.count(b"\0") <= len(start))  # In UTF-16, every other byte of plain text is zero.
+    return True
 
 
-def _likeliest_encoding(data: bytes) -> str:
+def _decoded(data: bytes, encoding: str | None) -> str:
     from charset_normalizer import from_bytes
 
-    # A table of numbers shows little of its language, so the choice is narrowed, and made by disorder alone.
-    choices = _WIDE if 0 in data[:4096] else _LATIN + _OTHER_SCRIPTS if _OTHER_WORD.search(data) else _LATIN
-    found = from_bytes(data, cp_isolation=choices, threshold=1, preemptive_behaviour=False)
-    disorder = {name: match.chaos for match in found for name in match.could_be_from_charset}
-    encoding = min((name for name in choices if name in disorder), key=disorder.__getitem__, default=None)
-    if encoding is None or (encoding in _WIDE and disorder[encoding] > 0.2):
-        raise DataError("It is not text, a workbook or Parquet. If it is text, name its encoding= (--encoding).")
-    if encoding not in (*_WIDE, "cp1252"):
-        warn(f"fhat took the text's encoding to be {encoding}: if names look wrong, pass encoding= (--encoding).")
-    return encoding
+    if encoding:
+        try:
+            return data.decode(encoding)
+        except LookupError as error:
+            raise OptionError(f"encoding={encoding!r} (--encoding) is not the name of an encoding.") from error
+        except UnicodeError as error:
+            raise DataError(
+                f"It is not written in {encoding} ({error}): pass another encoding= (--encoding)."
+            ) from error
+    # Columns of signs and digits look like disorder to the library, so its bar on that is lifted.
+    fitting = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    found = min(fitting, key=lambda match: (match.chaos, _ENCODINGS.index(match.encoding)), default=None)
+    if found is None:
+        raise _not_text()
+    if not found.bom:
+        words = dict.fromkeys(word[0] for word in islice(_NOT_ASCII.finditer(str(found)), 50))
+        warn(
+            f"fhat took the text's encoding to be {found.encoding}, which gives {listing(words, most=3)}. If that is "
+            f"wrong, pass encoding= (--encoding), such as {_OTHER_ENCODINGS}."
+        )
+    return str(found)
+
+
+def _not_text() -> DataError:
+    return DataError(
+        "It is not text, a workbook or Parquet. If it is text, save it as UTF-8, or name its encoding= (--encoding), "
+        f"such as {_OTHER_ENCODINGS}."
+    )
