@@ -27,6 +27,8 @@ def problem(n, p, seed=0):
     [
         *[(name, n, p, cost) for name in ("rbf", "linear", "poly") for n, p, cost in [(60, 2, 30), (700, 5, 0.5)]],
         ("rbf", 300, 3, 1e-4),
+        ("rbf", 200, 2, 1e7),  # Pairs alone would zigzag.
+        ("poly", 200, 2, 1e6),
         ("rbf", 5000, 4, 3),  # The kernel is too large to hold.
         ("linear", 40, 200, 10),
         ("linear", 500, 6, 1e5),
@@ -94,6 +96,19 @@ def test_default_grids_do_not_depend_on_the_units(model):
     x, y, _ = problem(120, 3)
     plain, scaled = (model.clone(standardize=False).fit(x * unit, y).tuning_.to_numpy() for unit in (1, 1000))
     assert_allclose(scaled, plain, atol=1e-5)
+
+
+def test_the_default_grid_does_not_depend_on_the_units_of_the_weights():
+    x, y, weights = problem(120, 3)
+    plain, scaled = (fh.SVM(cv=3).fit(x, y, weights * unit).decision_function(x) for unit in (1, 1000))
+    assert_allclose(scaled, plain, atol=1e-4)
+
+
+def test_a_cost_too_large_for_the_arithmetic_does_not_pass_for_converged(monkeypatch):
+    monkeypatch.setattr("fhat.numerics.smo.MAX_STEPS", 10**6)
+    x, y, _ = problem(60, 1)
+    with pytest.warns(fh.FhatWarning, match="did not converge"):
+        fh.SVM(C=1e15, gamma=0.5).fit(x, y)
 
 
 @pytest.mark.parametrize("multiclass", ["ovo", "ova"])

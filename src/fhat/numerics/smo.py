@@ -3,7 +3,8 @@
 With β = yα, the problem is to maximise yᵀβ − ½βᵀKβ over Σβ = 0 and 0 ≤ yβ ≤ cost. Its gradient is y − Kβ.
 
 Each round works on the free rows and the worst violators (Joachims 1999), whose kernel is a small, dense block.
-Within it, pairs are chosen by their second-order gain (Fan, Chen and Lin 2005).
+Within it, pairs are chosen by their second-order gain (Fan, Chen and Lin 2005). Where pairs only zigzag, as
+under a large cost, Newton's method moves all the free rows at once.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ CACHE_ROWS = 4096  # The kernel of this many rows, 128 MB, is the largest that i
 SMALL_ROWS = 320  # A problem of this size is solved in one block.
 TOLERANCE = 1e-3  # The largest violation of the optimality conditions that counts as converged.
 MAX_STEPS = 10**7
+PATIENCE = 20  # Steps for each row of a block, after which pairs are taken to zigzag.
+NEWTON_ROWS = 400  # With more free rows, Newton's method costs more than it saves.
 INDEX_BITS = CACHE_ROWS - 1
 
 
@@ -125,14 +128,44 @@ def _rounds(gram: Gram, beta: Floats, low: Floats, high: Floats, gradient: Float
         else:
             rows = np.arange(n) if n <= SMALL_ROWS else _working_set(rising, falling, unsettled)
             moved, near = beta[rows], goal if len(rows) == n else max(goal / 2, (top - bottom) / 10)
-            between_checks = min(most - steps, 10**8 // len(rows))
-            steps += 1 + _climb(gram.block(rows), moved, low[rows], high[rows], gradient[rows], near, between_checks)
+            block, allowed = gram.block(rows), min(most - steps, PATIENCE * len(rows), 10**8 // len(rows))
+            taken = _climb(block, moved, low[rows], high[rows], gradient[rows], near, allowed)
+            if taken == allowed:
+                taken += _leap(block, moved, low[rows], high[rows], gradient[rows] - block @ (moved - beta[rows]))
+            steps += 1 + taken
         changed = moved != beta[rows]
         if not changed.any():  # Rounding has swallowed the step.
             break
         gradient -= gram.times(rows[changed], (moved - beta[rows])[changed])
         beta[rows] = moved
     return steps
+
+
+def _leap(block: Floats, beta: Floats, low: Floats, high: Floats, gradient: Floats) -> int:
+    """Move the free rows to their joint optimum, in place. A row that meets its bound on the way stays there.
+
+    Return the work done, as the number of pairs that could have been moved in the time.
+    """
+    rows = np.flatnonzero((low < beta) & (beta < high))
+    slope, work = gradient[rows], 0
+    while 2 < len(rows) <= NEWTON_ROWS:
+        parallel.checkpoint()
+        work += 200 + len(rows) ** 2 // 40
+        curvature, slope = block[np.ix_(rows, rows)], slope - slope.mean()
+        ridge = (1e-13 * curvature.diagonal().max() + 1e-100) * np.eye(len(rows))  # The block may be singular.
+        uphill, shift = np.linalg.solve(curvature + ridge, np.column_stack([slope, np.ones(len(rows))])).T
+        direction = uphill - shift * (uphill.sum() / shift.sum())
+        direction -= direction.mean()  # Σβ must stay zero, however inexact the solution.
+        if not slope @ direction > 0:
+            break
+        bound = np.where(direction > 0, high[rows], low[rows])
+        reach = np.divide(bound - beta[rows], direction, out=np.full(len(rows), np.inf), where=direction != 0)
+        step = min(reach.min(), 1.0)
+        beta[rows] = np.where(reach <= step, bound, np.clip(beta[rows] + step * direction, low[rows], high[rows]))
+        if step == 1:
+            break
+        rows, slope = rows[reach > step], (slope - step * (curvature @ direction))[reach > step]
+    return work
 
 
 def _working_set(rising: Floats, falling: Floats, unsettled: Bools) -> Ints:

@@ -12,6 +12,7 @@ from fhat.numerics.smo import CACHE_ROWS, Dual, Gram, maximise
 
 THINNEST_MARGIN = 1e-6  # In proportion to the rows' spread. Classes that come closer than this touch.
 STIFF = 100  # Past this cost × squared spread, moving pairs is slow for a kernel of low rank.
+DRIFTING = 1e8  # Past this α × squared spread, rounding builds up in the gradient, which is then taken afresh.
 MAX_PRIMAL_COLUMNS = 2000
 
 
@@ -51,7 +52,11 @@ def _soft_margin(gram: Gram, y: Floats, cost: Floats, spread: float, last: Dual 
         start = Dual.at(gram, y, cost, hinge_dual(gram.x, y, cost))
     else:
         start = Dual(y, cost, np.zeros(n), y) if last is None else last.rescaled(cost)
-    return maximise(gram, start, polish=polish)
+    dual = maximise(gram, start, polish=polish)
+    if np.abs(dual.beta).max() * spread < DRIFTING or not dual.converged:
+        return dual
+    dual = maximise(gram, Dual.at(gram, y, cost, dual.beta), polish=True)
+    return Dual.at(gram, y, cost, dual.beta)
 
 
 def _hard_margin(gram: Gram, y: Floats, spread: float, polish: bool) -> Dual | None:

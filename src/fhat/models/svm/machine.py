@@ -85,7 +85,7 @@ class SVM(KernelModel):
     def _fit(self, design: Design) -> None:
         kernels = self._kernels(design)
         costs = np.array(COSTS[self.kernel] if self.C is None else self.C, dtype=float, ndmin=1)
-        costs /= self._kernel_scale(design) if self.C is None else 1
+        costs /= self._kernel_scale(design) * _weights(design).mean() if self.C is None else 1
         grid, self.sigmoids_ = self._grid("C", costs, costs, kernels), None
         if grid is not None or self.probability:
             # One round of folds serves both to calibrate each candidate and to choose among them.
