@@ -55,6 +55,13 @@ def test_roc_with_ties_and_weights_is_what_counting_gives():
     assert fh.roc(y, -score, positive=False, sample_weight=w).auc == pytest.approx(curve.auc)
 
 
+def test_a_table_of_scores_is_matched_to_the_classes_by_name():
+    y, p = ["No", "No", "Yes", "Yes"], np.array([0.1, 0.5, 0.4, 0.8])
+    for scores in (pd.DataFrame({"Yes": p, "No": 1 - p}), pd.DataFrame(np.c_[1 - p, p]), p[:, None]):
+        assert fh.roc(y, scores).auc == 0.75
+        assert fh.calibration(y, scores).brier == pytest.approx(0.165)
+
+
 def test_equal_error_rate():
     assert fh.roc([0, 0, 0, 1, 0, 1, 1, 1], range(8)).eer == 0.25
     assert fh.roc([0, 0, 1, 1], range(4)).eer == 0
@@ -94,6 +101,8 @@ def test_figures_and_summaries_keep_markup_as_text():
         (fh.confusion, [0, 1], [0, 1, 1], "2 values"),
         (fh.confusion, [0, 1], [0.2, 0.7], "threshold"),
         (fh.confusion, ["No", "Yes"], [0, 1], "same labels"),
+        (fh.confusion, ["No", "Yes"], ["no", "yes"], "same labels"),
+        (fh.roc, [0, 1], pd.DataFrame({"lda": [0.2, 0.7], "knn": [0.9, 0.1]}), "dict of their scores"),
         (fh.roc, [1, 1], [0.2, 0.7], "one class"),
         (fh.roc, [0, 1, 2], [0.2, 0.7, 0.1], "positive="),
         (fh.roc, [0, 1], ["No", "Yes"], "numbers"),

@@ -36,6 +36,29 @@ def test_posteriors_are_bayes_theorem_on_normal_densities(model, shrinkage, thre
     assert_allclose(special.softmax(fit.discriminant_scores(far), axis=1), fit.predict_proba(far))
 
 
+@pytest.mark.parametrize("model", [fh.LDA, fh.QDA])
+def test_shrinkage_does_not_depend_on_the_names_of_levels(model, three):
+    renamed = three.assign(g=three.g.map({"a": "z", "b": "b", "c": "a"}).astype(str))
+    first, second = (model("kind ~ x + g", shrinkage=0.4).fit(rows).predict_proba(rows) for rows in (three, renamed))
+    assert_allclose(first, second)
+
+
+def test_priors_and_costs_in_a_series_go_by_name(d, tmp_path):
+    y = np.where(d.x > 0, "b", "a")
+    priors, costs = {"b": 0.1, "a": 0.9}, {"b": 4}
+    fh.LDA(priors=pd.Series(priors), costs=pd.Series(costs)).fit(d[["y", "z"]], y).save(tmp_path / "lda.fhat")
+    lda = fh.load(tmp_path / "lda.fhat")
+    assert lda.priors_.to_dict() == priors
+    assert_array_equal(lda.predict(d), fh.LDA(priors=priors, costs=costs).fit(d[["y", "z"]], y).predict(d))
+
+
+def test_a_singular_candidate_spoils_no_other_in_a_fold_that_lacks_a_class(three):
+    rows = three.assign(kind=["rare", *three.kind[1:]], z=three.z.mask(three.kind == "p", 0))
+    tuned = fh.QDA("kind ~ x + z", shrinkage=[0, 0.5], cv=3).fit(rows)
+    want = fh.cross_validate(tuned.clone(shrinkage=0.5), rows, cv=3, loss="brier").error
+    assert tuned.tuning_["error"][0.5] == pytest.approx(want)
+
+
 def test_discriminant_coordinates_are_those_of_mass():
     # lda(ShelveLoc ~ Sales + Price + Age, Carseats): $scaling, and $svd^2 / sum($svd^2)
     seats = fh.datasets.load("Carseats")

@@ -107,9 +107,10 @@ def confusion(
     outcomes = Outcomes.of(y, calls.codes, calls.codes < 0, sample_weight)
     truth, calls = outcomes.truth, Factor(outcomes.predicted, calls.levels)
     kinds = {side.levels.dtype.kind for side in (truth, calls)}
+    varied = min(len(truth.levels), len(calls.levels)) > 1
     if len(kinds) > 1 and kinds <= set("biuf"):  # As in a y of 0 and 1 against p > 0.5, True is 1.
         truth, calls = (Factor(side.codes, side.levels.astype(int)) for side in (truth, calls))
-    elif len(kinds) > 1 and not set(truth.labels) & set(calls.labels):
+    elif (len(kinds) > 1 or varied) and not set(truth.labels) & set(calls.labels):
         raise DataError(
             f"y has the classes {listing(truth.labels)}, and predicted has {listing(calls.labels)}: "
             "give both the same labels."

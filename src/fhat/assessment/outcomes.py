@@ -1,6 +1,6 @@
 """True classes beside what was predicted for them, checked and lined up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ class Outcomes:
             scores = np.asarray(score, dtype=float)
         except (TypeError, ValueError):
             raise DataError("The scores must be numbers, such as predict_proba gives, and not classes.") from None
+        scores = scores[:, 0] if scores.shape[1:] == (1,) else scores
         if scores.ndim not in (1, 2):
             raise DataError(f"The scores must be one column, or a column a class, and they have shape {scores.shape}.")
         outcomes = cls.of(y, scores, np.isnan(scores if scores.ndim == 1 else scores.sum(axis=1)), sample_weight)
@@ -53,6 +54,9 @@ class Outcomes:
                 f"The scores have {count(scores.shape[1], 'column')}, and y has the classes "
                 f"{listing(outcomes.truth.labels)}: pass only the column of the positive class."
             )
+        if scores.ndim == 2 and hasattr(score, "columns"):
+            order = _class_columns(list(score.columns), outcomes.truth.labels)
+            return replace(outcomes, predicted=outcomes.predicted[:, order])
         return outcomes
 
     def against_the_rest(self, positive: Any) -> tuple[Any, Bools, Floats]:
@@ -62,6 +66,19 @@ class Outcomes:
             raise DataError(f"y has the classes {listing(self.truth.labels)}, not two: name one with positive=.")
         scores = self.predicted if self.predicted.ndim == 1 else self.predicted[:, k]
         return self.truth.levels[k], self.truth.codes == k, scores
+
+
+def _class_columns(names: list[Any], labels: list[str]) -> list[int]:
+    """Return the position of each class's column in a table of scores. Unnamed columns are in the classes' order."""
+    columns = [level_label(name) for name in names]
+    if set(columns) == set(labels):
+        return [columns.index(label) for label in labels]
+    if names != list(range(len(names))):
+        raise DataError(
+            f"The scores' columns are {listing(columns)}, and the classes are {listing(labels)}: name each column "
+            "after its class, or pass one column. To compare models, give roc a dict of their scores."
+        )
+    return names
 
 
 def read_classes(column: ColumnLike, name: str) -> Factor:

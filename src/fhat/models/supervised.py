@@ -43,7 +43,7 @@ def only_if(condition: str) -> Callable[[Method], Method]:
 def by_class(option: str, values: Any, classes: Array, default: float | None = None, strict: bool = False) -> Floats:
     """Return a mapping's positive number for each class. Unless `strict`, it may name classes that a fold lacks."""
     labels = [level_label(value) for value in classes]
-    if not isinstance(values, Mapping):
+    if not isinstance(values, Mapping | pd.Series):
         raise OptionError(f"{option} must map classes to numbers, as in {{{labels[-1]!r}: ...}}, not be {values!r}.")
     given = {level_label(name): value for name, value in values.items()}
     if strict and (unknown := [name for name in given if name not in labels]):

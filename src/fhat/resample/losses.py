@@ -49,6 +49,7 @@ def widen(scores: Floats, known: Array | None, classes: Array | None) -> Floats:
     """Spread scores for the `known` classes of a fold over all `classes`. One that it lacks never wins."""
     if known is None or classes is None or len(known) == len(classes):
         return scores
-    wide = np.full((*scores.shape[:-1], len(classes)), 0.0 if scores.min() >= 0 else scores.min() - 1)
+    least = np.nanmin(scores, initial=0.0)  # A candidate that failed must not spoil the others.
+    wide = np.full((*scores.shape[:-1], len(classes)), least - 1 if least else 0.0)
     wide[..., np.searchsorted(classes, known)] = scores
     return wide

@@ -11,6 +11,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, count, listing, warn
 from fhat.core.records import Finding
+from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
 from fhat.design.sample import Sample
 from fhat.display.classification import coordinates_figure
@@ -41,6 +42,12 @@ class Discriminant(Tuned, Generative):
     normals_: NormalClasses = field(init=False)
 
     pooled: ClassVar[bool]
+
+    @property
+    def _encoding(self) -> Encoding:
+        # Shrinking contrasts would treat the first level apart, and so depend on the levels' names.
+        plain = is_fixed(self.shrinkage) and self.shrinkage == 0
+        return Encoding("contrasts" if plain else "indicators", missing=self.missing)
 
     def _check_options(self) -> None:
         super()._check_options()

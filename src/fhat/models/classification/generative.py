@@ -21,7 +21,7 @@ class Generative(Classifying):
         sample = super().gather(*arguments, **options)
         if self.priors is not None:
             classes = cast(Array, sample.classes)
-            if not isinstance(self.priors, Mapping) and np.shape(self.priors) != classes.shape:
+            if not isinstance(self.priors, Mapping | pd.Series) and np.shape(self.priors) != classes.shape:
                 raise OptionError(f"priors must have a probability for each of {listing(classes)}.")
             if abs((total := self._given_priors(classes, strict=True).sum()) - 1) > 1e-3:
                 raise OptionError(f"priors must sum to 1, and they sum to {total:g}.")
@@ -34,7 +34,7 @@ class Generative(Classifying):
 
     def _given_priors(self, classes: Array, strict: bool = False) -> Floats:
         priors: Any = self.priors
-        if not isinstance(priors, Mapping):
+        if not isinstance(priors, Mapping | pd.Series):
             if len(priors) != len(classes):
                 raise DataError(
                     f"priors has {count(len(priors), 'value')}, and these rows have only {listing(classes)}: "
