@@ -1,0 +1,40 @@
+site_name: fhat
+site_description: Statistical learning for Python
+strict: true
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/hooks.py]
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions: [tables, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: null
+            separate_signature: true
+            merge_init_into_class: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - Using fhat: [study.md, data.md, formulas.md, resampling.md, cli.md]
+  - Methods:
+      - linear.md
+      - glm.md
+      - shrinkage.md
+      - selection.md
+      - classification.md
+      - svm.md
+      - smoothing.md
+      - trees.md
+      - unsupervised.md
+  - Reference: [reference.md, translation.md, formats.md, performance.md, architecture.md]
