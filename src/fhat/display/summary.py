@@ -1,6 +1,6 @@
 """A summary: blocks of plain data that print as text, and render as HTML in a notebook or a report."""
 
-import textwrap
+import re
 from dataclasses import dataclass
 from html import escape
 from typing import Any, TypeAlias
@@ -12,6 +12,9 @@ from fhat.display.text import cell, cells, printable, table_text
 
 WIDTH = 100
 MAX_ROWS = 200
+
+# What is in quotes or backticks is one word, so that a formula can be pasted. An apostrophe opens no quotation.
+_WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|`[^`]*`|(?<![\w')\]])'(?:\\.|[^'\\])*'(?!\w)|[^ ])+""")
 
 
 @dataclass(frozen=True)
@@ -49,17 +52,27 @@ class Summary:
 def block_text(block: Block) -> str:
     match block:
         case str():
-            return textwrap.fill(printable(block), WIDTH, break_on_hyphens=False, break_long_words=False)
+            return "\n".join(_wrap(block, WIDTH))
         case Heading(text):
             return printable(text)
         case Verbatim(lines):
             return "\n".join(map(printable, lines))
         case Finding(message=message):
-            return textwrap.indent(block_text(message), "  ").replace(" ", "!", 1)
+            return "! " + "\n  ".join(_wrap(message, WIDTH - 2))
         case dict():
             width = max(map(len, block), default=0)
             return "\n".join(f"{printable(name):<{width}}  {cell(value)}" for name, value in block.items())
     return "\n".join(filter(None, [table_text(block.head(MAX_ROWS)), _rows_left_out(block)]))
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    lines: list[str] = []
+    for word in _WORD.findall(printable(text)):
+        if lines and len(lines[-1]) + len(word) < width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
 
 
 def block_html(block: Block) -> str:
