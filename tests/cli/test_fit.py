@@ -31,6 +31,35 @@ def test_a_model_of_a_model(fit):
 
 
 @pytest.mark.parametrize(
+    ("formula", "model", "settings"),
+    [
+        ("~ x + z", fh.PCA(), []),
+        ("~ x + z", fh.KMeans(k=2), ["k=2"]),
+        ("~ x + z", fh.Hierarchical(), []),
+        ("y ~ x + g", fh.BestSubset(criterion="bic"), ["criterion=bic"]),
+        ("y ~ x + g", fh.TreeRegressor(max_depth=2), ["max-depth=2"]),
+        ("sold ~ x + g", fh.ForestClassifier(n_trees=5), ["n_trees=5"]),
+        ("y ~ x + g", fh.BoostingRegressor(n_trees=5), ["n_trees=5"]),
+        ("y ~ x", fh.Bagging(fh.OLS(), n_trees=5), ["model=OLS", "n_trees=5"]),
+        ("sold ~ x + z", fh.SVM(C=1, gamma=1), ["C=1", "gamma=1"]),
+        ("w ~ x", fh.Logged(fh.Ridge(lam=1)), ["model=Ridge", "model__lam=1"]),
+        ("y ~ x", fh.Average([fh.OLS(), fh.Baseline()]), ["models=OLS, Baseline"]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_every_family_prints_and_saves(fit, d, formula, model, settings):
+    options = [f"--set={setting}" for setting in settings]
+    result = fit(formula, "--model", type(model).__name__, *options, "--out", "m.fhat")
+    assert result.stdout == f"{fh.load('m.fhat').summary()}\n"
+    assert repr(fh.load("m.fhat")) == repr(model.clone(formula=formula))
+
+
+def test_a_formula_with_no_response_needs_a_model_with_none(fit):
+    assert "--model PCA" in fit("~ x + z").stderr
+    assert "takes no --weights" in fit("~ x + z", "--model", "PCA", "--weights", "w").stderr
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["--model", "Laso"], "Did you mean 'Lasso'"),

@@ -43,9 +43,13 @@ def fit(
     settings = dict(map(_setting, options or ()))
     chosen = None if model is None else _build(model, formula, settings)  # A slip is told before a long read.
     table = reading.read(file)
-    chosen = chosen or _build("Logistic" if _has_classes(table, formula) else "OLS", formula, settings)
+    chosen = chosen or _build(_default_model(table, formula), formula, settings)
+    context = {"sample_weight": weights, "group": group, "time": time}
+    context = {name: column for name, column in context.items() if column is not None}
+    if context and chosen.task == "unsupervised":
+        raise OptionError(f"{type(chosen).__name__} takes no --weights, --group or --time.")
     with showing_progress():
-        chosen.fit(table, sample_weight=weights, group=group, time=time)
+        chosen.fit(table, **context)
         summary = chosen.summary()
     if out is not None:
         chosen.save(out)
@@ -84,19 +88,24 @@ def _build(name: str, formula: str | None, settings: dict[str, Any]) -> "Model":
         raise OptionError(f"There is no model {name!r}. {suggestion(name, sorted(known), 'models')}")
     if isinstance(settings.get("model"), str):  # A model of a model, as in --model Bagging --set model=OLS.
         settings = settings | {"model": _build(settings["model"], None, {})}
+    if isinstance(settings.get("models"), str):
+        settings = settings | {"models": [_build(part.strip(), None, {}) for part in settings["models"].split(",")]}
     required = [key for key, option in signature(cls).parameters.items() if option.default is option.empty]
     for option in (option for option in required if option not in settings):
         raise OptionError(f"{cls.__name__} needs its {option}: add --set {option}=VALUE.")
     return cls(**{option: settings[option] for option in required}).set_params(**settings | {"formula": formula})
 
 
-def _has_classes(table: "pd.DataFrame", formula: str) -> bool:
+def _default_model(table: "pd.DataFrame", formula: str) -> str:
     from fhat.design.expressions import columns_in
     from fhat.design.factor import Factor
     from fhat.design.formula import Formula
     from fhat.design.functions import Evaluator
+    from fhat.design.parser import parse
     from fhat.design.table import Source
 
+    if parse(formula)[0] is None:
+        raise OptionError("Name a response before the '~', or a model that needs none, as in --model PCA.")
     source = Source(table)
     response = Formula.read(formula, source.names).response
-    return isinstance(Evaluator(source.table(columns_in(response)), {})(response), Factor)
+    return "Logistic" if isinstance(Evaluator(source.table(columns_in(response)), {})(response), Factor) else "OLS"
