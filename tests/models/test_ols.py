@@ -44,7 +44,17 @@ def test_as_many_columns_as_rows_are_refused(model):
 def test_an_exact_fit_says_so(d):
     assert [f.kind for f in fh.OLS("y ~ x").fit(d.assign(y=3 * d.x + 1)).check()] == ["exact_fit"]
     with pytest.warns(fh.FhatWarning, match="as many coefficients as rows"):
-        assert fh.OLS("y ~ x + z").fit(d[:3]).coef_table()["p_value"].isna().all()
+        model = fh.OLS("y ~ x + z").fit(d[:3])
+    assert model.coef_table()["p_value"].isna().all()
+    assert "nan" not in str(model.summary())
+    assert_allclose(model.predict_interval(d[:1]), [[d.y[0], np.nan, np.nan]])
+
+
+def test_the_remedy_for_an_outlier_drops_no_row_that_shares_its_label(d):
+    table = d.assign(y=d.y + 30 * (d.index == 3), x=d.x.where(d.index > 0)).set_axis(list(range(120)) * 2)
+    with pytest.warns(fh.FhatWarning, match="dropped 1 row"):
+        (finding,) = (f for f in fh.OLS("y ~ x + z + g").fit(table).check() if f.kind == "outliers")
+    assert eval(finding.message.partition("changes with ")[2][:-1]).y.tolist() == d.y.drop(3).tolist()
 
 
 def test_diagnostics_equal_refits_without_the_row(d):

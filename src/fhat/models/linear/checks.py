@@ -294,9 +294,12 @@ class ResidualChecks:
 
     def _without(self, rows: Ints, measure: str, limit: float) -> str:
         """Write the code that drops some rows from the user's table."""
+        context = self.fit.design.rows
+        if not context.index.is_unique:  # A label would take sound rows with it.
+            return f"table.reset_index(drop=True).drop(index={np.sort(context.id[rows]).tolist()})"
         if len(rows) > 8:
             return f'table.drop(index=model.diagnostics().query("{measure} > {limit:.4g}").index)'
-        labels = self.fit.design.rows.labels[np.sort(rows)]
+        labels = context.labels[np.sort(rows)]
         return f"table.drop(index={(labels if labels.dtype.kind in 'iufO' else labels.astype(str)).tolist()})"
 
 

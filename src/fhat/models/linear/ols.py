@@ -139,7 +139,8 @@ class OLS(LinearModel):
     def _band(self, design: Design, level: float, noise: bool) -> Floats:
         variance = self._coefficients.variance(design.x) + noise * self._variance
         margin = critical_value(level, self._df_resid) * np.sqrt(variance)
-        return self._predict(design)[:, None] + np.outer(margin, [0, -1, 1])
+        fit = self._predict(design)
+        return np.column_stack([fit, fit - margin, fit + margin])
 
     def _mean_bands(self, design: Design, level: float) -> dict[str, Floats]:
         return {"": self._band(design, level, noise=False)}
@@ -205,6 +206,8 @@ class OLS(LinearModel):
             )
 
     def _describe(self) -> list[Block]:
+        if not self._df_resid:
+            return [self.coef_table()[["estimate"]]]
         stats, df_model = self.fit_stats(), self.linear_.rank - self.linear_.has_intercept
         plain = isinstance(self.blueprint_.formula.response, Column)
         facts = {
