@@ -37,14 +37,15 @@ def test_bca_agrees_with_scipy_on_the_same_replicates():
     assert ours.conf_high > 1.05 * result.table(0.9).conf_high["var"]
 
 
-@pytest.mark.parametrize("method", ["percentile", "bca"])
-def test_intervals_cover(method):
-    rng, covered = np.random.default_rng(3), []
+def test_intervals_cover():
+    rng, covered = np.random.default_rng(3), {"percentile": [], "bca": []}
     for _ in range(50):
         x = rng.normal(size=(300, 9))
-        table = fh.bootstrap(fh.OLS(n_jobs=1), x, rng.normal(size=300), n_resamples=400).table(method=method)
-        covered.append((table.conf_low < 0) & (table.conf_high > 0))
-    assert 0.93 <= np.mean(covered) <= 0.97
+        result = fh.bootstrap(fh.OLS(n_jobs=1), x, rng.normal(size=300), n_resamples=400)
+        for method, hits in covered.items():
+            table = result.table(method=method)
+            hits.append((table.conf_low < 0) & (table.conf_high > 0))
+    assert [np.mean(hits) for hits in covered.values()] == pytest.approx([0.95] * 2, abs=0.02)
 
 
 def test_blocks_and_groups_see_dependence_that_rows_hide():

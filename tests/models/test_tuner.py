@@ -110,3 +110,9 @@ def test_it_stands_for_its_choice_after_saving(growth, tmp_path):
 def test_a_bad_grid_is_named(grids, message):
     with pytest.raises(fh.OptionError, match=message):
         fh.tune(fh.Ridge("y ~ x"), **grids)
+
+
+@pytest.mark.parametrize("grid", [{"threshold": [0.3, 0.7]}, {"costs": [{"Yes": 1}, {"Yes": 4}]}])
+def test_a_rule_of_decision_is_not_tuned(grid):
+    with pytest.raises(fh.OptionError, match="changes no probability"):
+        fh.tune(fh.Logistic("sold ~ x"), **grid)

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import Floats
-from fhat.core.errors import OptionError
+from fhat.core.errors import FormulaError, OptionError
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
-from fhat.design.expressions import label
+from fhat.design.expressions import Column, Expression, label
 from fhat.design.formula import Formula
+from fhat.design.parser import parse
 from fhat.design.sample import Missing, Sample, Task
 from fhat.display.summary import Block
 from fhat.models.supervised import Classifying, Supervised
@@ -20,7 +21,8 @@ from fhat.models.supervised import Classifying, Supervised
 class Average(Classifying):
     """Predicts the mean of its `models`' predictions, or of their probabilities (Bates and Granger 1969).
 
-    A member with a formula takes its terms from it, and the others use all of the average's columns.
+    A member with a formula takes its terms from it, and the others use all of the average's columns. They give
+    only probabilities: the average's own `threshold` or `costs` turn those into classes.
 
     >>> import fhat as fh
     >>> both = fh.Average([fh.OLS("~ wt"), fh.OLS("~ 1")]).fit({"wt": [1, 2, 3, 4]}, [2, 4, 6, 8])
@@ -61,8 +63,21 @@ class Average(Classifying):
         model._check_options()
         if source := model.formula or getattr(getattr(model, "model", None), "formula", None):
             formula = Formula.read(source, sample.formula.columns, label(sample.formula.response))
+            self._check_member(model, formula, sample.formula.response)
             sample = replace(sample, formula=replace(formula, response=sample.formula.response))
         return model.fitted_to(sample)
+
+    def _check_member(self, model: Supervised, formula: Formula, response: Expression) -> None:
+        """Refuse a member's formula if some of it would be ignored."""
+        y_is_unnamed = self.formula is None or parse(self.formula)[0] is None
+        is_alias = isinstance(formula.response, Column) and (y_is_unnamed or formula.response.name == label(response))
+        if formula.response != response and not is_alias:
+            raise FormulaError(
+                f"The average predicts {response}, and its {type(model).__name__} predicts {formula.response}: "
+                "give them one response. For a logarithm, use Logged(model)."
+            )
+        if formula.offsets and not getattr(model, "model", model).takes_offset:
+            raise FormulaError(f"{type(model).__name__} takes no offset: remove offset({formula.offsets[0]}).")
 
     def _predict(self, design: Design) -> Floats:
         mean: Floats = np.mean([model.scores(design.sample) for model in self.models_], axis=0)

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
@@ -13,9 +13,6 @@ import pandas as pd
 from fhat.core import parallel, progress
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, OptionError, silence
-from fhat.core.records import Finding
-from fhat.design.blueprint import Encoding
-from fhat.design.design import Design
 from fhat.design.expressions import Call, Column, quote
 from fhat.design.formula import Formula
 from fhat.design.functions import ELEMENTWISE
@@ -24,6 +21,7 @@ from fhat.design.table import Source, Table
 from fhat.display.summary import Block, Heading, Summary
 from fhat.models.base import Plots
 from fhat.models.meta.scales import Smearing, common_response
+from fhat.models.meta.wrapper import Wrapper
 from fhat.models.supervised import Supervised, only_if
 from fhat.models.tuned import Tuned
 from fhat.resample import tuning
@@ -39,9 +37,11 @@ class Formulas(Formula):
     """The columns of several formulas, and their common response. It takes them into every fold."""
 
     candidates: tuple[Formula, ...] = ()
+    transforms: tuple[str | None, ...] = ()
+    """The function of the common response that each candidate models, if any."""
 
 
-class Tuner(Tuned):
+class Tuner(Wrapper, Tuned):
     """A model that tries every combination of `grids` on the same folds, and refits the best. `tune` makes one.
 
     What it does not have itself, such as `coef_table` or `diagnostics`, is that of its choice, `model_`.
@@ -49,10 +49,6 @@ class Tuner(Tuned):
 
     model: Supervised
     grids: Mapping[str, Sequence[Any]]
-
-    model_: Supervised = field(init=False)
-    smearing_: Smearing | None = field(init=False)
-    """The way back to the plain response, if the choice transforms it and some other candidate differs."""
 
     title: ClassVar[str] = "Tuned model"
 
@@ -65,8 +61,7 @@ class Tuner(Tuned):
         return [dict(zip(self.grids, values, strict=True)) for values in product(*self.grids.values())]
 
     def _candidate(self, setting: Mapping[str, Any]) -> Supervised:
-        own = {name: getattr(self, name) for name in ("formula", "missing", "unseen")}
-        options = {name: value for name, value in own.items() if value != getattr(Tuner, name)} | dict(setting)
+        options = self._handed_down("formula", "missing", "unseen") | dict(setting)
         formula = options.pop("formula", self.model.formula)
         for name in setting:
             if isinstance(formula, str) and f"{{{name}}}" in formula:
@@ -76,20 +71,16 @@ class Tuner(Tuned):
         return self.model.clone(formula=formula, **options)
 
     @property
-    def _first(self) -> Supervised:
+    def _inner(self) -> Supervised:
         return self._candidate({name: next(iter(values)) for name, values in self.grids.items()})
 
     @property
     def task(self) -> Task:
-        return self._first.task
+        return self._inner.task
 
     @property
     def has_probabilities(self) -> bool:
         return all(self._candidate(setting).has_probabilities for setting in self._settings())
-
-    @property
-    def _encoding(self) -> Encoding:
-        return self._first._encoding
 
     def _check_options(self) -> None:
         if not isinstance(self.model, Supervised):
@@ -101,6 +92,11 @@ class Tuner(Tuned):
                 raise OptionError(f"The grid {name} must be a list of values to try, not {values!r}.")
             if name == "missing":
                 raise OptionError("missing cannot be tuned, as the candidates would be judged on different rows.")
+            if name.rpartition("__")[2] in ("threshold", "costs", "positive"):
+                raise OptionError(
+                    f"{name} cannot be tuned, as it changes no probability. Set costs= from what each mistake costs, "
+                    'or read a threshold off fh.roc(y, score).plot("threshold").'
+                )
         if (size := math.prod(map(len, self.grids.values()))) > MAX_CANDIDATES:
             raise OptionError(f"The grids make {size:,} candidates, and the limit is {MAX_CANDIDATES:,}: thin them.")
         super()._check_options()
@@ -134,16 +130,15 @@ class Tuner(Tuned):
         right = " + ".join(f"I({quote(name)})" for name in columns) or 1
         sample = candidates[0].clone(formula=f"{left} ~ {right}").gather(*arguments)
         formulas = tuple(read[candidate.formula] for candidate in candidates)
-        return replace(sample, formula=Formulas(response, sample.formula.terms, candidates=formulas))
+        transforms = tuple(None if f.response == response else cast(Call, f.response).function for f in formulas)
+        common = Formulas(response, sample.formula.terms, candidates=formulas, transforms=transforms)
+        return replace(sample, formula=common)
 
     def fit(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None, **context: ColumnLike) -> Self:
         """Choose by cross-validation, and fit the choice to all the rows."""
         super().fit(X, y, sample_weight, **context)
         self.model_.columns_, self.model_.named_ = self.columns_, self.named_
         return self
-
-    def fitted_on(self, design: Design) -> Self:
-        return self.fitted_to(design.sample)
 
     def fitted_to(self, sample: Sample) -> Self:
         sample, settings = sample.compact(), self._settings()
@@ -183,18 +178,11 @@ class Tuner(Tuned):
         index = pd.MultiIndex.from_tuples(product(*levels), names=list(self.grids))
         return index if len(levels) > 1 else index.get_level_values(0)
 
-    def _new_design(self, X: TableLike) -> Design:
-        return self.model_._new_design(X)
-
-    def _predict(self, design: Design) -> Floats:
-        scores = self.model_._predict(design)
-        return self.smearing_.mean(scores) if self.smearing_ else scores
-
     def decide(self, scores: Floats, classes: Array) -> Ints:
-        return cast(Supervised, vars(self).get("model_") or self._first).decide(scores, classes)
+        return self._acting.decide(scores, classes)
 
     def _deviance(self, y: Floats, predicted: Floats) -> Floats:
-        return self._first._deviance(y, predicted)
+        return self._inner._deviance(y, predicted)
 
     @property
     def _has_intervals(self) -> bool:
@@ -209,9 +197,6 @@ class Tuner(Tuned):
         for_mean = "confidence" in (*arguments, options.get("kind"))
         ends = self.smearing_.mean if for_mean else self.smearing_.quantile
         return table.assign(fit=self.smearing_.mean(table["fit"]), lower=ends(table.lower), upper=ends(table.upper))
-
-    def check(self) -> list[Finding]:
-        return self.model_.check()
 
     def summary(self) -> Summary:
         """Describe the candidates, and then the choice."""
@@ -229,7 +214,7 @@ class Tuner(Tuned):
         return {"cv": self._plot_tuning} | {kind: plot for kind, plot in self.model_._plots().items() if kind != "cv"}
 
     def __sklearn_tags__(self) -> Any:
-        return self._first.__sklearn_tags__()
+        return self._inner.__sklearn_tags__()
 
     if not TYPE_CHECKING:
 
@@ -252,9 +237,10 @@ class _Trial:
     def of(cls, model: Supervised, sample: Sample, position: int) -> "_Trial":
         if not isinstance(sample.formula, Formulas):
             return cls(model, sample, sample.y, None)
-        formula = sample.formula.candidates[position]
+        transform, response = sample.formula.transforms[position], sample.formula.response
+        response = Call(transform, (response,)) if transform else response
+        formula = replace(sample.formula.candidates[position], response=response)
         table = Table(sample.rows, {name: sample.table[name] for name in formula.columns})
-        transform = None if formula.response == sample.formula.response else cast(Call, formula.response).function
         y = ELEMENTWISE[transform](sample.y) if transform else sample.y
         return cls(model, Sample(formula, table, y, sample.classes), sample.y, transform)
 

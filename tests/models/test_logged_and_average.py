@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fhat as fh
+
+
+@pytest.fixture
+def d(d):
+    return d.assign(y=np.exp(d.y / 4))
+
+
+def test_logged_is_duans_estimate_and_agrees_with_tune(d):
+    fit = fh.OLS("log(y) ~ x + g").fit(d).predict(d)
+    want = np.exp(fit) * np.mean(d.y / np.exp(fit))
+    assert_allclose(fh.Logged(fh.OLS("y ~ x + g")).fit(d).predict(d), want)
+    assert_allclose(fh.tune(fh.OLS(), formula=["y ~ 1", "log(y) ~ x + g"]).fit(d).predict(d), want)
+
+
+def test_logged_nests_with_other_models(d):
+    plain, logged = (fh.tune(fh.OLS(y + " ~ poly(x, {k})"), k=[1, 2], cv=2) for y in ("y", "log(y)"))
+    assert_allclose(fh.Logged(plain).fit(d).model_.tuning_, logged.fit(d).tuning_)
+    model = fh.Logged(fh.OLS("y ~ x"))
+    assert_allclose(fh.Bagging(model, n_trees=20).fit(d).predict(d), model.fit(d).predict(d), rtol=0.05)
+    assert_allclose(fh.Bagging(logged, n_trees=5).fit(d).predict(d), logged.predict(d), atol=0.15)
+    with pytest.raises(fh.OptionError, match="bootstrap a function"):
+        fh.bootstrap(model, d)
+
+
+@pytest.mark.parametrize("wrap", [fh.Logged, lambda model: fh.tune(model, cov=["classical"], cv=2)])
+def test_options_for_gaps_and_levels_hold_inside_or_out(d, wrap):
+    new, gappy = d[:3].assign(g="new"), d.assign(x=d.x.where(d.index > 4))
+    want = wrap(fh.OLS("y ~ x + g", unseen="average")).fit(d).predict(new)
+    plain = wrap(fh.OLS("y ~ x + g"))
+    with pytest.raises(fh.DataError, match="new"):
+        plain.fit(d).predict(new)
+    assert_allclose(plain.set_params(unseen="average").predict(new), want)
+    assert plain.clone(missing="impute").fit(gappy).n_rows_ == len(d)
+    with pytest.raises(fh.DataError, match="gaps"):
+        wrap(fh.OLS("y ~ x", missing="error")).fit(d).predict(gappy)
+
+
+def test_an_average_fills_gaps_for_all_its_members(d):
+    d = d.assign(x=d.x.where(d.index > 4))
+    alone = [fh.Logged(fh.OLS("y ~ x + g", missing="impute")), fh.OLS("y ~ x", missing="impute")]
+    both = fh.Average([fh.Logged(fh.OLS()), fh.OLS("~ x")], formula="y ~ x + g").fit(d)
+    assert_allclose(both.predict(d), np.mean([model.fit(d).predict(d) for model in alone], axis=0))
+
+
+@pytest.mark.parametrize(("positive", "column"), [("Yes", 1), ("No", 0)])
+def test_an_average_decides_by_its_own_threshold(d, positive, column):
+    members = [fh.LDA(threshold=0.1), fh.Logistic()]
+    both = fh.Average(members, formula="sold ~ x", threshold=0.7, positive=positive).fit(d)
+    assert_array_equal(both.predict(d) == positive, both.predict_proba(d)[:, column] > 0.7)
+
+
+@pytest.mark.parametrize(
+    ("member", "message"),
+    [
+        (fh.OLS("log(y) ~ x"), "Logged"),
+        (fh.OLS("z ~ x"), "one response"),
+        (fh.KNNRegressor("~ x + offset(z)", k=3), "no offset"),
+        (fh.Logged(fh.OLS()), "no logarithm"),
+    ],
+)
+def test_an_average_refuses_a_member_that_it_would_misread(d, member, message):
+    with pytest.raises(ValueError, match=message):
+        fh.Average([member, fh.OLS()], formula="y ~ x + z").fit(d.assign(y=d.y - 1))
