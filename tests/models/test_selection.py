@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fhat as fh
+from fhat.models.selection import subsets
 from fhat.models.selection.linear_path import LinearPath
 from fhat.numerics.families import family_named
 from fhat.numerics.irls import irls
@@ -39,6 +40,18 @@ def enumerate_subsets(blocks, score, most=None, parents=()):
     return pd.Series(best).sort_index().loc[1:]
 
 
+def enumerate_columns(x, y):
+    """Return the least RSS of each rank, from the singular vectors of every subset of the columns."""
+    r = np.linalg.qr(np.column_stack([x - x.mean(axis=0), y - y.mean()]), mode="r")
+    fits = []
+    for k in range(1, x.shape[1] + 1):
+        left, values, _ = np.linalg.svd(r.T[list(combinations(range(x.shape[1]), k))].swapaxes(1, 2), False)
+        kept = values > 1e-10 * values[:, :1]
+        residuals = r[:, -1] - np.einsum("sik,sk->si", left, kept * (r[:, -1] @ left))
+        fits.append(pd.Series(np.square(residuals).sum(axis=1), kept.sum(axis=1)))
+    return pd.concat(fits).groupby(level=0).min().loc[1:]
+
+
 @pytest.mark.parametrize("kind", ["plain", "copy", "sum", "near", "constant"])
 @pytest.mark.parametrize("p", [8, 13])
 def test_best_subsets_equal_enumeration(kind, p):
@@ -51,7 +64,7 @@ def test_best_subsets_equal_enumeration(kind, p):
         "constant": 0 * y + 2,
     }[kind]
     y = y + x[:, 3] + np.sin(np.arange(30))
-    want = enumerate_subsets(x.T, lambda part: least_squares(part, y))
+    want = enumerate_columns(x, y)
     got = fh.BestSubset(criterion="bic").fit(x * 10.0 ** np.arange(-4, p - 4), y).path_["rss"].loc[1:]
     assert got.index.tolist() == want.index.tolist()
     assert_allclose(got, want, rtol=1e-6)
@@ -220,3 +233,23 @@ def test_a_search_that_the_bounds_cannot_prune_is_refused_and_one_that_they_can_
         fh.BestSubset(criterion="bic").fit(x, x.sum(axis=1) + noise)
     model = fh.BestSubset(max_size=12, criterion="bic").fit(x, x[:, :10] @ np.arange(1, 11) + noise)
     assert model.path_["terms"][10] == tuple(f"x{j}" for j in range(10))
+
+
+def test_the_folds_share_the_limit_on_work(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 30))
+    y = x[:, :17].sum(axis=1) + rng.normal(size=100)
+    monkeypatch.setattr(subsets, "MAX_WORK", 1e7)
+    assert fh.BestSubset(criterion="bic").fit(x, y).path_["terms"][17] == tuple(f"x{j}" for j in range(17))
+    with pytest.raises(fh.DataError, match="max_size"):
+        fh.BestSubset(cv="loo").fit(x, y)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_search_by_likelihood_is_refused_only_if_the_bounds_cannot_prune_it(family):
+    rng = np.random.default_rng(0)
+    x, model = rng.normal(size=(300, 50)), fh.BestSubset(family=family, criterion="bic")
+    draw = (lambda eta: rng.logistic(2 * eta) > 0) if family == "binomial" else (lambda eta: rng.poisson(np.exp(eta)))
+    assert model.fit(x[:, :21], draw(x[:, 3] - x[:, 7])).path_["terms"][2] == ("x3", "x7")
+    with pytest.raises(fh.DataError, match="max_size=4"):
+        model.fit(x, draw(x.sum(axis=1) / 7))

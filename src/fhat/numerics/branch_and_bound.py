@@ -46,14 +46,14 @@ def best_subsets(
     best, members = np.where(wanted, np.inf, -np.inf), np.zeros((len(wanted), terms), bool)
     best[0] = 0.0
     levels = min(terms, len(wanted) + len(np.unique(parents))) + 1  # A parent may enter and add no rank.
-    walk, calls = _Walk(root, levels, widths, parents, best, members), 0
+    walk, calls, work = _Walk(root, levels, widths, parents, best, members), 0, 0
     while walk.level >= 0:
         parallel.checkpoint()
         if calls == CALLS_BEFORE_ESTIMATE and np.isfinite(budget):
             _require_small(_Walk(root, 2, widths, parents, best, members), budget)
-        if calls * WORK_PER_CALL > 2 * budget:  # The estimate was far too low.
+        if work > 2 * budget:  # The estimate was far too low.
             raise TooLarge
-        walk.advance(WORK_PER_CALL)
+        work += walk.advance(int(min(WORK_PER_CALL, budget)))
         calls += 1
     return [frozenset(np.flatnonzero(row).tolist()) for row in members[np.isfinite(best)]]
 

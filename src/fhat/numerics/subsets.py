@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import TypeAlias
 
 import numpy as np
 
 from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, Ints
-from fhat.numerics.branch_and_bound import best_subsets
+from fhat.numerics.branch_and_bound import TooLarge, best_subsets
 from fhat.numerics.subset_fits import Chosen, Fits, LinearFits, Subset
 
 Path: TypeAlias = dict[int, Subset]
@@ -94,7 +95,10 @@ def backward(fits: Fits, hierarchy: Hierarchy, most: int) -> Path:
 
 
 def exhaustive(fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.inf) -> Path:
-    """Find the least deviance of each size up to `most`, passing over models that a larger one shows cannot win."""
+    """Find the least deviance of each size up to `most`, passing over models that a larger one shows cannot win.
+
+    Raises `TooLarge` past the `budget`, which counts multiplications for least squares, and else models.
+    """
     linear = fits if isinstance(fits, LinearFits) else fits.linear
     wanted = _possible_sizes(linear, hierarchy)[: most + 1]
     if isinstance(fits, LinearFits):
@@ -106,8 +110,12 @@ def exhaustive(fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.i
     entry = {term: size for size in sorted(path, reverse=True) for term in path[size].terms}
     weakest_first = sorted(hierarchy.everything, key=lambda term: (entry.get(term, most + 1), term), reverse=True)
 
+    tried = count(1)
+
     def explore(model: Subset, free: list[int], bound: float) -> None:
         """Try `model` with any of `free`, with all of which the deviance is at least `bound`."""
+        if next(tried) > budget:
+            raise TooLarge
         for k in reversed(range(len(free))):
             reach = min(model.size + int(fits.widths[free[: k + 1]].sum()), len(wanted) - 1)
             if k < len(free) - 1 and k and reach > model.size + 1:

@@ -34,8 +34,10 @@ from fhat.numerics.subsets import Hierarchy, Path, backward, count_subsets, exha
 MAX_SUBSETS = {"gaussian": 2e8, "binomial": 2**18, "poisson": 2**18}
 """So many subsets can be searched even if no bound rules any out."""
 MAX_BOUNDED_COLUMNS = 120
-"""Least squares tries a larger search, on up to so many columns, if the bounds promise to keep it within `MAX_WORK`."""
-MAX_WORK = 3e10  # About half a minute of one core. A fold's search is like the first, and is not checked again.
+"""A larger search is tried on up to so many columns, if its bounds promise to prune enough."""
+MAX_WORK = 3e11  # Five to ten minutes of one core, shared with the folds. Theirs are like the first, and go unchecked.
+MAX_PILOT_WORK = 1e7
+"""A search by likelihood prunes much as least squares does on the same table, and is tried if that takes so little."""
 
 
 class Selection(LinearPath, Classifying):
@@ -84,7 +86,7 @@ class Selection(LinearPath, Classifying):
         folds: FoldMoments = self._share(design, splits) if splits and self.family == "gaussian" else ()
         fits = self._fits(design, self._condense(design, folds, splits) if folds else None)
         hierarchy = _hierarchy(design.blueprint)
-        path = dict(sorted(self._search(fits, hierarchy, most, MAX_WORK).items()))
+        path = dict(sorted(self._search(fits, hierarchy, most, MAX_WORK / (1 + len(splits or ()))).items()))
 
         has_variance = self.family == "gaussian" and design.x.shape[1] + design.intercept < len(design)
         full = fits.fit(hierarchy.everything) if has_variance else None
@@ -272,16 +274,20 @@ class BestSubset(Selection):
     title: ClassVar[str] = "Best subset selection"
 
     def _search(self, fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.inf) -> Path:
+        if np.isinf(budget) or count_subsets(fits.widths, most) <= MAX_SUBSETS[self.family]:
+            return exhaustive(fits, hierarchy, most)
         try:
-            small = count_subsets(fits.widths, most) <= MAX_SUBSETS[self.family]
-            return exhaustive(fits, hierarchy, most, np.inf if small else budget)
+            if isinstance(fits, LikelihoodFits):
+                pilot = Condensed.of(fits.standardised[1:].T, fits.y, fits.weights, intercept=fits.intercept)
+                exhaustive(LinearFits(pilot, fits.widths), hierarchy, most, MAX_PILOT_WORK)
+                budget = MAX_SUBSETS[self.family]
+            return exhaustive(fits, hierarchy, most, budget)
         except TooLarge:
             raise self._refusal(fits.widths, most) from None
 
     def _require_feasible(self, design: Design, most: int) -> None:
         widths = _widths(design.blueprint)
-        bounded = self.family == "gaussian" and widths.sum() <= MAX_BOUNDED_COLUMNS
-        if not bounded and count_subsets(widths, most) > MAX_SUBSETS[self.family]:
+        if widths.sum() > MAX_BOUNDED_COLUMNS and count_subsets(widths, most) > MAX_SUBSETS[self.family]:
             raise self._refusal(widths, most)
         p = design.x.shape[1]
         size = 8 * (most + 6) * min(len(design), p) * p
