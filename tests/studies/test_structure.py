@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import fhat as fh
 from fhat.studies.structure import structure
+from fhat.studies.structure_result import Structure
 
 
 def frame(x):
@@ -68,3 +69,44 @@ def test_a_table_with_nothing_to_study_is_refused():
 
 def test_factors_that_go_together_make_clusters():
     assert structure(pd.DataFrame({"a": list("xy") * 20, "b": list("pq") * 20})).k == 2
+
+
+@pytest.mark.parametrize(("n", "levels"), [(100, [3, 3]), (30, [3, 3, 3]), (100, [5])])
+def test_unrelated_factors_have_neither_clusters_nor_components(n, levels):
+    rng = np.random.default_rng(0)
+    columns = [rng.choice(list("abcde")[:k], n, p=rng.dirichlet([3] * k)) for k in levels]
+    found = structure(frame(np.transpose(columns)))
+    assert found.k == 1
+    assert not found.components["beyond_chance"].any()
+    assert "by chance" in found.findings[0].message
+
+
+def test_noisy_factors_give_their_hidden_classes_and_not_every_combination():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=(200, 1))
+    answers = np.where(rng.random((200, 5)) < 0.8, truth, rng.integers(3, size=(200, 5)))
+    assert structure(frame(np.array(list("abc"))[answers])).k == 3
+
+
+def test_groups_that_differ_in_one_column_are_found_though_the_gap_statistic_misses_them():
+    x, truth = np.random.default_rng(0).normal(size=(100, 2)), np.arange(100) % 2
+    x[:, 0] += 4 * truth
+    found = structure(frame(x))
+    assert (found.search.k_, found.k) == (1, 2)
+    assert adjusted_rand_score(found.rows.cluster, truth) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_filled_gaps_do_not_pass_for_structure(seed):
+    rng = np.random.default_rng(seed)
+    table = frame(rng.choice(list("pqr"), (80, 3))).mask(rng.random((80, 3)) < 0.2)
+    found = structure(table)
+    assert found.k == 1
+    assert not found.components["beyond_chance"].any()
+
+
+def test_the_rows_names_are_written(tmp_path, monkeypatch):
+    table = frame(np.random.default_rng(0).normal(size=(12, 2))).set_axis(list("abcdefghijkl"))
+    monkeypatch.setattr(Structure, "report", lambda _, path: path.touch())
+    structure(table).save(tmp_path)
+    assert pd.read_csv(tmp_path / "rows.csv")["label"].tolist() == table.index.tolist()

@@ -11,6 +11,7 @@ from fhat.core.arrays import Floats, Ints, blocks
 from fhat.numerics.kmeans import count_distinct, kmeans, nearest
 
 REFERENCES = 20
+VALLEY_REFERENCES = 99
 GAP_STARTS = 3
 MAX_GAP_ROWS = 2000
 MAX_SILHOUETTE_ROWS = 2000
@@ -47,9 +48,7 @@ def gap_statistic(x: Floats, ks: Sequence[int], rng: np.random.Generator) -> Gap
     That data is uniform on a box along the principal axes (Tibshirani, Walther and Hastie 2001, method b).
     """
     x = x[some_rows(len(x), max(MAX_GAP_ROWS, 20 * ks[-1]), rng)]
-    left, values, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
-    box = np.ptp(left * values, axis=0)
-    seeds = rng.spawn(REFERENCES + 1)
+    box, seeds = _box(x), rng.spawn(REFERENCES + 1)
 
     with progress.stage("Choosing the number of clusters", len(seeds)) as advance:
 
@@ -62,6 +61,26 @@ def gap_statistic(x: Floats, ks: Sequence[int], rng: np.random.Generator) -> Gap
 
         observed, *references = parallel.each(log_within, range(len(seeds)))
     return Gaps(np.mean(references, axis=0) - observed, np.std(references, axis=0) * np.sqrt(1 + 1 / REFERENCES))
+
+
+def splits_in_two(x: Floats, rng: np.random.Generator) -> bool:
+    """Whether k-means parts the rows at a deeper valley than it ever does in the gap statistic's even data.
+
+    Sums of squares hardly notice two groups that differ in one of several standardised columns, and this does.
+    """
+    x = x[some_rows(len(x), MAX_GAP_ROWS, rng)]
+    labels = kmeans(x, count_distinct(x, 2), 3 * GAP_STARTS, rng).labels
+    if np.count_nonzero(labels) < 5 * max(x.shape[1], 2):  # With few rows a column, some line always has a valley.
+        return False
+    box, observed = _box(x), valleys(x, labels, rng).max()
+    evens = (rng.random((len(x), len(box))) * box for _ in range(VALLEY_REFERENCES))
+    return all(observed < valleys(rows, kmeans(rows, 2, GAP_STARTS, rng).labels, rng).max() for rows in evens)
+
+
+def _box(x: Floats) -> Floats:
+    """Return the rows' range along each of their principal axes."""
+    left, values, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
+    return np.asarray(np.ptp(left * values, axis=0))
 
 
 def silhouettes(x: Floats, labels: Ints, rng: np.random.Generator) -> Floats:

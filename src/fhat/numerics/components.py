@@ -1,5 +1,6 @@
 """Principal components, and regression on them or on partial least squares directions."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -92,10 +93,13 @@ def leading_axes(x: Floats, m: int, rng: np.random.Generator) -> tuple[Floats, F
     return values[:m], axes[:, :m]
 
 
-def chance_variances(x: Floats, m: int, shuffles: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Return the first `m` components' sums of squares, and the most that each had with every column shuffled.
+def chance_variances(
+    x: Floats, widths: Sequence[int], m: int, shuffles: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return the first `m` components' sums of squares, and the most that each had with every variable shuffled.
 
     A component that does not beat its shuffles is no sign of related columns (Horn 1965; Buja and Eyuboglu 1992).
+    Variables take `widths` of the columns in turn: a factor's indicators move together.
     """
     x = x - x.mean(axis=0)
 
@@ -103,8 +107,11 @@ def chance_variances(x: Floats, m: int, shuffles: int, rng: np.random.Generator)
         gram = rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T
         return np.asarray(np.linalg.eigvalsh(gram)[: -m - 1 : -1], float)
 
-    shuffled = parallel.each(lambda seed: squares(seed.permuted(x, axis=0)), rng.spawn(shuffles))
-    return squares(x), np.max(shuffled, axis=0)
+    def shuffled(seed: np.random.Generator) -> Floats:
+        orders = seed.permuted(np.tile(np.arange(len(x)), (len(widths), 1)), axis=1)
+        return squares(np.take_along_axis(x.T, np.repeat(orders, widths, axis=0), axis=1).T)
+
+    return squares(x), np.max(parallel.each(shuffled, rng.spawn(shuffles)), axis=0)
 
 
 def axis_stability(x: Floats, axes: Floats, resamples: int, rng: np.random.Generator) -> Floats:

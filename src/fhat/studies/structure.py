@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fhat.core import parallel, progress
-from fhat.core.arrays import Floats, Ints
+from fhat.core.arrays import Bools, Floats, Ints
 from fhat.core.errors import DataError, count, listing, silence
 from fhat.core.records import Finding
 from fhat.models.unsupervised import PCA, Hierarchical, KMeans
 from fhat.models.unsupervised.kmeans import MAX_DEFAULT_K
-from fhat.numerics.cluster_quality import some_rows, stability, valleys
+from fhat.numerics.cluster_quality import some_rows, splits_in_two, stability, valleys
 from fhat.numerics.components import axis_stability, chance_variances
 from fhat.studies.exploration import explore
 from fhat.studies.structure_result import STABLE, Structure
@@ -26,8 +26,7 @@ MAX_COMPONENTS = 10
 MAX_SEARCH_ROWS = 20_000
 MAX_TREE_ROWS = 3000
 RESAMPLES = 40
-SHUFFLES = 19  # A component beats them all by chance one time in twenty.
-VALLEY = {"numbers": 0.8, "levels": 0.6}  # Levels of unequal frequency make shallow valleys by themselves.
+VALLEY = 0.8
 DATA_FINDINGS = ("missing_code", "outliers", "merged_levels", "informative_gaps")
 
 
@@ -43,7 +42,7 @@ def structure(
 
     Columns of levels would split the rows by themselves, so they only describe the clusters, unless the table has
     no measurements. The gap statistic proposes a number of clusters, which is lowered until the rows thin out
-    between every two of them.
+    between every two of them. Where it proposes one, a deep valley can still make two.
     """
     dropped = {find_column(str(name), table.columns) for name in ([drop] if isinstance(drop, str) else drop or ())}
     given = {find_column(str(name), table.columns): kind for name, kind in (kinds or {}).items()}
@@ -66,12 +65,15 @@ def structure(
             pca = PCA(n_components=few, missing=missing, random_state=random_state).fit(x)
             scaled = pca.scaled()
             z = np.ascontiguousarray(scaled)
-            components = _judge_components(pca, z, rng)
+            components = _judge_components(pca, z, x.isna().to_numpy(), rng)
         sample = z[some_rows(len(z), MAX_SEARCH_ROWS, rng)]
         search = KMeans(standardize=False, n_starts=10, random_state=random_state).fit(sample)
         with progress.stage("Testing the clusters"):
-            valley = VALLEY["numbers" if schema.kinds[used[0]] in MEASURED else "levels"]
-            k, remote = _distinct_clusters(sample, search, valley, rng)
+            most = search.k_ if search.k_ > 1 else 1 + splits_in_two(sample, rng)
+            if schema.kinds[used[0]] not in MEASURED:
+                # Every combination of levels stands apart. Real clusters, k of them, also make k − 1 components.
+                most = min(most, 1 + int(components["beyond_chance"].sum()))
+            k, remote = _distinct_clusters(sample, search, most, rng)
             kmeans = KMeans(k=k, missing=missing, random_state=random_state).fit(x)
             clusters = kmeans.cluster_table().drop(columns="within_ss")
             clusters["stability"] = stability(z, kmeans.labels_, RESAMPLES, 5, rng) if k > 1 else np.nan
@@ -119,21 +121,24 @@ def _columns(table: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, list[st
     return values, [name for name in values if schema.kinds[name] in MEASURED] or list(values), left_out
 
 
-def _judge_components(pca: PCA, z: Floats, rng: np.random.Generator) -> pd.DataFrame:
+def _judge_components(pca: PCA, z: Floats, gaps: Bools, rng: np.random.Generator) -> pd.DataFrame:
     table = pca.variance_table().head(MAX_COMPONENTS)
-    z = z[some_rows(len(z), 2000 if z.shape[1] <= 200 else 300, rng)]
-    observed, chance = chance_variances(z, len(table), SHUFFLES, rng)
+    rows, shuffles = (2000, 99) if z.shape[1] <= 200 else (300, 19)  # Chance beats 99 shuffles one time in a hundred.
+    some, widths = some_rows(len(z), rows, rng), [span.stop - span.start for span in pca.blueprint_.spans]
+    z, gaps = z[some], np.repeat(gaps[some], widths, axis=1)
+    # Filled values follow from the other columns, and would pass for a relation: the test takes the mean instead.
+    observed, chance = chance_variances(np.where(gaps, 0, z), widths, len(table), shuffles, rng)
     table["stability"] = axis_stability(z, pca.axes_[:, : len(table)], RESAMPLES // 2, rng)
     table["beyond_chance"] = np.logical_and.accumulate(observed > chance * (1 + 1e-9))
     return table
 
 
-def _distinct_clusters(z: Floats, search: KMeans, valley: float, rng: np.random.Generator) -> tuple[int, bool]:
-    """Return the most clusters, up to the search's, that valleys part; and whether only remote rows stood apart."""
+def _distinct_clusters(z: Floats, search: KMeans, most: int, rng: np.random.Generator) -> tuple[int, bool]:
+    """Return the most clusters, up to `most`, that valleys part; and whether only remote rows stood apart."""
     remote = False
-    for k in range(search.k_, 1, -1):
+    for k in range(most, 1, -1):
         labels = search.clone(k=k).fit(z).labels_
-        if valleys(z, labels, rng).max() <= valley:
+        if valleys(z, labels, rng).max() <= VALLEY:
             if np.sort(np.bincount(labels))[-2] >= np.clip(len(z) // 30, 3, 10):
                 return k, False
             remote = True
@@ -154,6 +159,8 @@ def _findings(found: Structure, remote: bool) -> Iterator[Finding]:
         reason = "No split does clearly better than it would on data without clusters"
         if remote:
             reason = "A few remote rows stand apart, and the rest are one cloud"
+        elif (found.values[found.used].dtypes == "category").all() and not found.components["beyond_chance"].any():
+            reason = "The columns' levels go together no more than by chance"
         elif found.search.k_ > 1:
             reason = "The rows are unevenly spread, but do not thin out between the groups that k-means makes"
         yield Finding("no_clusters", f"There are no clusters. {reason}, so any grouping would be arbitrary.")

@@ -126,8 +126,11 @@ class Structure:
         """Write report.html, rows.csv (each row's scores and cluster) and study.json; return their paths."""
 
         def write_rows(path: Path) -> None:
+            rows = self.rows.set_axis(range(1, len(self.rows) + 1))
+            if (labels := self.rows.index).dtype.kind not in "iu":
+                rows.insert(0, "label (index)" if "label" in rows else "label", labels.to_flat_index())
             with path.open("wb") as stream:
-                write_csv(self.rows.set_axis(range(1, len(self.rows) + 1)).reset_index(names="row"), stream)
+                write_csv(rows.reset_index(names="row"), stream)
 
         facts = {
             "fhat": __version__,
@@ -211,7 +214,9 @@ class Structure:
             f"proposes the fewest that more do not clearly beat: here, {self.search.k_}."
         )
         if self.search.k_ > self.k:
-            text += f" That was lowered to {self.k}, as the rest were slices of one cloud or a few remote rows."
+            text += f" That was lowered to {self.k}, as the rest were not distinct groups of more than a few rows."
+        elif self.search.k_ < self.k:
+            text += " That was raised to 2, as the rows thin out between two groups more than even data ever did."
         tree = dendrogram_figure(self.tree.linkage_matrix_, self.tree_labels, self.tree.scaled().index, "ward")
         sampled = "" if self.tree.n_rows_ == self.kmeans.n_rows_ else f", of a sample of {self.tree.n_rows_:,} rows"
         return [
