@@ -57,6 +57,8 @@ suppressMessages(library(gam))
 out$gam <- list(
   backfitted("Boston", "medv ~ lo(lstat, span=0.5) + lo(rm, span=0.6, degree=2)"),
   backfitted("Boston", "medv ~ s(lstat, df=6) + s(crim, df=3) + s(rm, df=2.5)"),
-  backfitted("College", "Private ~ s(Outstate, df=3) + lo(PhD, span=0.7)", "binomial"))
+  backfitted("College", "Private ~ s(Outstate, df=3) + lo(PhD, span=0.7)", "binomial"),
+  backfitted("Wage", "wage ~ s(year, df=4) + lo(age, span=0.7) + education"),
+  backfitted("Auto", "mpg ~ lo(horsepower, span=0.4) + lo(year, span=0.8)"))
 
 writeLines(toJSON(out, digits = I(9), auto_unbox = TRUE, null = "null"), "smoothing.json")

@@ -30,7 +30,7 @@ class SplineTerm:
 
 @dataclass(frozen=True)
 class LocalTerm:
-    """`lo(x)`: local regression on the nearest `span` of the rows."""
+    """`lo(x)`: local regression on the nearest `span` of the distinct values."""
 
     x: Expression
     span: float = 0.5

@@ -32,11 +32,12 @@ class LocalCurve:
 
 
 class LocalSmoother:
-    """Holds one term's neighbourhoods and its current curve."""
+    """Holds one term's neighbourhoods and its current curve. The span is a share of the distinct values, as in gam."""
 
     def __init__(self, x: Floats, column: int, span: float, degree: int) -> None:
         self.x, self.column, self.span, self.degree = x[:, column].astype(float), column, span, degree
         self.near = Neighbourhoods(self.x[:, None], CELLS[0])
+        self.near.counts = np.bincount(self.near.places[np.unique(self.x, return_index=True)[1]]).astype(float)
         even = np.linspace(self.x.min(), self.x.max(), GRID // 4)
         self.grid = np.union1d(spread_out(self.x, GRID), even)
         self.fitted: Floats = np.zeros(len(x))
