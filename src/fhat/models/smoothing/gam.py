@@ -213,6 +213,15 @@ class GAM(Classifying):
         columns |= {"conf_low": estimate - margin, "conf_high": estimate + margin}
         return pd.DataFrame(columns, index=[INTERCEPT, *(blueprint.names[j] for j in linear)])[shown]
 
+    @property
+    def coef_(self) -> Floats:
+        """The estimates of `coef_table` but the intercept. An aliased column's is zero."""
+        return np.nan_to_num(self.coef_table().estimate.to_numpy()[int(self.blueprint_.formula.intercept) :])
+
+    @property
+    def intercept_(self) -> float:
+        return float(self.coef_table().estimate.iloc[0]) if self.blueprint_.formula.intercept else 0.0
+
     @cached_property
     def effects_(self) -> list[TermEffect]:
         design = self._labelled_design()
@@ -318,7 +327,8 @@ class GAM(Classifying):
         return [text, *(b for title, table in tables.items() if len(table) for b in (Heading(title), table)), facts]
 
     def _plots(self) -> Plots:
-        return {"terms": self._plot_terms} if self.effects_ else {}
+        own: Plots = {"terms": self._plot_terms} if self.effects_ else {}
+        return own | super()._plots()
 
     def _plot_terms(
         self, terms: str | Sequence[str] | None = None, level: float = 0.95, residuals: bool | None = None
