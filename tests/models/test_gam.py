@@ -35,6 +35,7 @@ def test_without_smooths_it_is_the_glm(d, family, terms):
     assert_allclose(gam.coef_table().iloc[:, :2], glm.coef_table().iloc[:, :2], rtol=1e-3)
     assert_allclose(gam.predict_interval(data[:5]), glm.predict_interval(data[:5]), rtol=1e-3)
     assert gam.fit_stats().aic == pytest.approx(glm.fit_stats().aic)
+    assert_allclose([gam.intercept_, *gam.coef_], [glm.intercept_, *glm.coef_], rtol=1e-3)
 
 
 def test_a_knot_at_every_value_is_the_smoothing_spline():
@@ -45,7 +46,7 @@ def test_a_knot_at_every_value_is_the_smoothing_spline():
 
 
 def test_backfitting_reaches_its_fixed_point():
-    data = table().round(2)
+    data = table()
     model = fh.GAM("y ~ lo(x, span=0.4) + s(z)").fit(data)
     own = model.predict(data.assign(z=0.5))
     residuals = data.y - model.predict(data)
@@ -95,6 +96,39 @@ def test_anova_finds_a_curve_and_holds_its_level_on_a_line():
 
     assert p_value(table(), "x") < 1e-3
     assert np.mean([p_value(table(seed), "z") < 0.05 for seed in range(100)]) <= 0.08
+
+
+def test_rare_counts_are_smoothed_as_much_when_their_dispersion_is_estimated():
+    data = table(n=1000)
+    data["y"] = np.random.default_rng(0).poisson(0.03 * np.exp(data.z))
+    known, model = (fh.GAM("y ~ s(x) + s(z) + s(u)", family=family) for family in ("poisson", "quasipoisson"))
+    fit = model.fit(data).predict(data)
+    assert model.fit_stats().edf == pytest.approx(known.fit(data).fit_stats().edf, abs=0.5)
+    assert_allclose(model.fit(data.assign(y=1000 * data.y)).predict(data), 1000 * fit, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["quasipoisson", "gamma"])
+def test_a_constant_response_gets_no_curves(family):
+    model = fh.GAM(family=family).fit(table()[["x", "z", "u"]], np.ones(200))
+    assert model.additive_.converged and model.fit_stats().edf == pytest.approx(1, abs=0.01)
+
+
+def test_a_factor_of_many_levels_is_the_glm_too():
+    data = table(n=800, family="poisson").assign(g=np.arange(800) % 200)
+    gam, glm = (model("I(y + 1) ~ x + factor(g)", family="poisson").fit(data) for model in (fh.GAM, fh.GLM))
+    assert_allclose(gam.predict_interval(data, kind="confidence"), glm.predict_interval(data, kind="confidence"), 1e-5)
+
+
+def test_a_classifier_of_two_columns_draws_its_boundary():
+    model = fh.GAM("y ~ s(x) + z", family="binomial").fit(table(family="binomial"))
+    assert model.plot_kinds == ["terms", "boundary"]
+    assert model.plot("boundary").axes[0].get_xlabel() == "x"
+
+
+@pytest.mark.parametrize(("n", "knots"), [(50_000, [10, 10]), (50_001, [20, 10])])
+def test_many_rows_get_more_knots_unless_k_is_given(n, knots):
+    model = fh.GAM("y ~ s(x) + s(z, k=10)").fit(table(n=n))
+    assert [len(spline.knots) for spline in model.additive_.expansion.splines] == knots
 
 
 def test_findings():

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,6 +14,7 @@ from fhat.numerics.additive.columns import Expansion
 
 ALIAS_TOLERANCE = 1e-11  # The share of a column's sum of squares that must be its own: cross-products show no less.
 UNPENALISED = -1
+MAX_DENSE = 150  # Coordinates. With more, products with the basis, which is in blocks, are faster if it is sparse.
 
 
 @record
@@ -44,8 +46,19 @@ class Coordinates:
     identified: Bools
     """Which of the expansion's columns have a coordinate. The rest are constant or aliased."""
 
+    @cached_property
+    def _blocks(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return self.basis if len(self.owner) <= MAX_DENSE else csr_array(self.basis)
+
     def project(self, gram: Floats) -> Floats:
-        return self.basis.T @ gram @ self.basis
+        """Return the expansion's cross-products as those of the coordinates."""
+        return np.asarray(self._blocks.T @ (self._blocks.T @ gram).T)
+
+    def expand(self, covariance: Floats) -> Floats:
+        """Return the coordinates' covariance as that of the expansion's coefficients."""
+        return np.asarray(self._blocks @ (self._blocks @ covariance).T)
 
 
 def place_knots(x: Floats, k: int) -> Floats:

@@ -12,7 +12,7 @@ from fhat.numerics.additive import reml
 from fhat.numerics.additive.columns import Expansion, SparseDesign, SplineColumns
 from fhat.numerics.additive.coordinates import UNPENALISED, Component, Coordinates, choose_coordinates
 from fhat.numerics.additive.local import LocalCurve, LocalSmoother
-from fhat.numerics.families import Family, Gaussian, NegativeBinomial
+from fhat.numerics.families import Family, Gaussian, NegativeBinomial, QuasiPoisson
 from fhat.numerics.least_squares import MIN_RESIDUAL_SHARE
 
 MAX_ROUNDS = 100
@@ -98,6 +98,10 @@ def fit_additive(
     unit = 1.0 if is_linear else float(family.linearise(family.mean(start), start)[1][0])
     information = unit * information
     penalties, rho = _penalties(coordinates, information, n, 0 if is_linear else FLOOR)
+    if isinstance(family, QuasiPoisson):
+        penalties = replace(penalties, least_dispersion=_least_dispersion(weights * y))
+    # A response that the intercept fits exactly has no dispersion by which to weigh the penalties.
+    is_profiled = family.estimates_dispersion and bool(is_linear or not intercept or np.ptp(y) or np.ptp(offset))
     coef = reml.solve(reml.factorise(information, penalties.diagonal(rho)), unit * moment @ basis)
     model = reml.Likelihood(design, coordinates, family, y, weights, offset + level if level else offset)
     if not is_linear and not np.isfinite(model.deviance(model.predictor(coef))):
@@ -105,7 +109,7 @@ def fit_additive(
     must_settle = smoothers or estimate_theta or (not is_linear and any(part.df for part in components))
     previous, settled = np.zeros(len(coef)), True
     for _ in range(MAX_ROUNDS):
-        rows = n - sum(smoother.curve.edf for smoother in smoothers.values()) if family.estimates_dispersion else None
+        rows = n - sum(smoother.curve.edf for smoother in smoothers.values()) if is_profiled else None
         penalties = _with_fixed_df(replace(penalties, rows=rows), coordinates, components, information)
         rho = np.clip(rho, penalties.low, penalties.high)
         if is_linear:
@@ -163,7 +167,7 @@ def _conclude(
         family=family,
         coef=basis @ trial.coef,
         curves=dict(curves),
-        covariance=basis @ inverse @ basis.T,
+        covariance=coordinates.expand(inverse),
         information=gram,
         identified=coordinates.identified,
         edf=edf,
@@ -200,6 +204,14 @@ def _penalties(coordinates: Coordinates, information: Floats, n: int, floor: flo
     if floor and free.any():
         ridge[free] = floor / reml.invert(reml.factorise(information[np.ix_(free, free)], ridge[free])).diagonal()
     return reml.Penalties(coordinates.group, low, high, ridge, None), start
+
+
+def _least_dispersion(counts: Floats) -> float:
+    """Return about the least variance, over its mean, that a response with these zeros and this least step can have.
+
+    Where most counts are zero the deviance is far below that, and REML would take noise for signal.
+    """
+    return float(counts[counts > 0].min() * np.mean(counts == 0)) if counts.any() else 0.0
 
 
 def _with_fixed_df(

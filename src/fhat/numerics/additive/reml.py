@@ -36,6 +36,7 @@ class Penalties:
     """A trace of ridge, which keeps a separated fit finite."""
     rows: float | None
     """The number of rows, if the dispersion is to be estimated."""
+    least_dispersion: float = 0.0
 
     @cached_property
     def members(self) -> Floats:
@@ -66,7 +67,9 @@ class Trial:
 def factorise(information: Floats, diagonal: Floats) -> Floats:
     """Return the Cholesky factor of A + Λ. Where rounding has made A indefinite, a trace more is added to it."""
     for jitter in (0, 1e-13, 1e-10, 1e-7, 1e-4, 1):
-        root, failed = lapack.dpotrf(information + np.diag(diagonal + jitter * information.diagonal()), lower=True)
+        penalised = information.copy(order="F")
+        np.fill_diagonal(penalised, (1 + jitter) * information.diagonal() + diagonal)
+        root, failed = lapack.dpotrf(penalised, lower=True, overwrite_a=True)
         if not failed:
             break
     factor: Floats = root
@@ -94,7 +97,9 @@ def _assess(
     dispersion, fit, df = 1.0, misfit, np.inf
     if penalties.rows is not None:
         df = max(penalties.rows - np.count_nonzero(penalties.group == UNPENALISED), 1)
-        dispersion, fit = misfit / df, df * np.log(misfit)
+        dispersion = max(misfit / df, penalties.least_dispersion)
+        fit = misfit / dispersion + df * np.log(dispersion)
+        df = df if dispersion > penalties.least_dispersion else np.inf
     sizes, traces, drift = coef @ pulls / dispersion, inverse.diagonal() @ weighted, -inverse @ pulls
     hessian = (np.diag(sizes + traces) - weighted.T @ inverse**2 @ weighted - np.outer(sizes, sizes) / df) / 2
     hessian += pulls.T @ drift / dispersion
@@ -226,7 +231,7 @@ class Likelihood:
             previous = float(gradient @ step)
         trial = _assess(penalties, rho, coef, information, root, deviance)
         # The information moves with β, and so with ρ. Of what that adds to the Hessian, the cheap part will do.
-        leverage = self.design.quadratic(basis @ trial.inverse @ basis.T)
+        leverage = self.design.quadratic(self.coordinates.expand(trial.inverse))
         pull = self.design.transposed_times(slopes * leverage) @ basis / 2
         moving = pull @ trial.drift
         turning = (penalties.members * np.exp(rho)).T * (trial.inverse @ pull) @ trial.drift
