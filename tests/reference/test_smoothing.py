@@ -63,3 +63,5 @@ def test_fixed_smoothness_is_near_backfitting(case):
     model, new = fitted(fh.GAM, case)
     assert_allclose(model.predict_interval(new).fit, case["fit"], atol=0.02 * max(case["fit"]))
     assert model.fit_stats().deviance == pytest.approx(case["deviance"], rel=0.005)
+    if case["table"] in ("Wage", "Auto"):  # Heavy ties: a span counted in rows would be several per cent off.
+        assert_allclose(model.predict(new), case["fit"], rtol=0.005)

@@ -189,7 +189,8 @@ class GAM(Classifying):
         The statistic is F where the dispersion is estimated, and else χ².
         """
         fit = self.additive_
-        test_df, statistic, p_value = np.reshape([term_test(fit, j) for j in range(len(self.terms_))], (-1, 3)).T
+        with parallel.threads(self.n_jobs):
+            test_df, statistic, p_value = np.reshape([term_test(fit, j) for j in range(len(self.terms_))], (-1, 3)).T
         columns = {"df": fit.edf[:-1], "test_df": test_df, "statistic": statistic, "p_value": p_value}
         return pd.DataFrame(columns, index=self._names)
 
@@ -216,7 +217,8 @@ class GAM(Classifying):
     @property
     def coef_(self) -> Floats:
         """The estimates of `coef_table` but the intercept. An aliased column's is zero."""
-        return np.nan_to_num(self.coef_table().estimate.to_numpy()[int(self.blueprint_.formula.intercept) :])
+        estimates: Floats = self.coef_table().estimate.fillna(0.0).to_numpy()
+        return estimates[int(self.blueprint_.formula.intercept) :]
 
     @property
     def intercept_(self) -> float:
