@@ -81,7 +81,11 @@ def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
         finite = error[np.isfinite(error)]
         if 0 < (ceiling := 10 * np.median(finite)) < finite.max():
             axes.set_ylim(0, 1.1 * max(finite[finite <= ceiling].max(), error[chosen] + np.nan_to_num(se[chosen])))
-        axes.legend()
+        if len(names) > 2:  # So many curves leave no room for it inside.
+            figure.legend(loc="outside right center")
+            figure.set_figwidth(figure.get_figwidth() + 1.6)
+        else:
+            axes.legend()
     return figure
 
 
