@@ -26,7 +26,8 @@ for (const width of [1280, 375]) {
     results.push({
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
       images: [...page.images].map(image => image.complete && image.naturalWidth > 0),
-      links: [...page.querySelectorAll("[src], [href]")].map(e => (e.getAttribute("src") ?? e.getAttribute("href")).slice(0, 5)),
+      links: [...page.querySelectorAll("[src], [href]")]
+        .map(e => (e.getAttribute("src") ?? e.getAttribute("href")).slice(0, 5)),
       requests: frame.contentWindow.performance.getEntriesByType("resource").map(entry => entry.name),
       headings: [...page.querySelectorAll("h2")].map(heading => heading.textContent),
     });

@@ -55,14 +55,16 @@ def test_noise_is_found_to_be_noise():
 
 
 def test_the_reports_last_lines_refit_the_very_model(d):
-    d["y"] = np.exp(d.y / 4) + 3 * (d.x * d.z > 0) * np.exp(d.x / 2)
+    # A line and a chequerboard: the linear model finds one, the neighbours the other, and their average both.
+    d["w"] = np.random.default_rng(1).normal(size=240)
+    d["y"] = 30 + 2 * d.w + 2 * d.x * d.z + np.random.default_rng(2).normal(size=240)
     study = fh.study(
         d.assign(site=np.arange(240) // 8),
         "Y",
         group="site",
         drop=["sold"],
         rule="min",
-        models=["OLS (log)", "KNN", "Tree"],
+        models={"line": fh.OLS("log(y) ~ w"), "near": fh.KNNRegressor("y ~ x + z", k=5)},
     )
     assert study.recommended.startswith("Average")
     study.reading, scope = "given", {"given": study.problem.table}

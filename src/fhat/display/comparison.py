@@ -7,6 +7,22 @@ from fhat.core.arrays import Floats
 from fhat.display.figures import BLUE, GREY, RED, RULE, Figure, canvas, scatter, short, thin
 
 
+def leaderboard_table(board: pd.DataFrame, pad: str = " ") -> pd.DataFrame:
+    """Write a leaderboard's numbers as text, to one precision, so that they can be compared down a column."""
+    errors = board.drop(columns="seconds")
+    usual = float(board["error"].median())
+    scale = max(float(board["error"].min()), usual / 1000)
+
+    def text(value: float) -> str:
+        if not 1e-5 < scale < 1e10 or value > 1e4 * usual:
+            return f"{value:.3e}"
+        return f"{value:,.{max(3 - int(np.floor(np.log10(scale))), 0)}f}"
+
+    table = errors.map(text).assign(seconds=board["seconds"].map("{:,.1f}".format))
+    widths = {name: max(len(str(name)), *map(len, column)) for name, column in table.items()}
+    return pd.DataFrame({str(name).rjust(n, pad): table[name].str.rjust(n, pad) for name, n in widths.items()})
+
+
 def leaderboard_figure(board: pd.DataFrame, recommended: str, loss: str) -> Figure:
     """Draw each candidate's error, with the standard error of its gap to the best. Those far behind are clipped."""
     best, error = board["error"].min(), board["error"].to_numpy()

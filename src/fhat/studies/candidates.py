@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fhat.core.errors import OptionError, count, suggestion
+from fhat.core.errors import OptionError, count, silence, suggestion
 from fhat.design.expressions import Call, Column
 from fhat.design.parser import parse
 from fhat.models.baseline import Baseline
@@ -27,10 +28,11 @@ from fhat.models.trees import (
     TreeClassifier,
     TreeRegressor,
 )
-from fhat.resample.folds import Seed
+from fhat.resample.folds import Seed, Splits
 from fhat.studies.problem import MANY_ROWS, Problem
 
 BASELINE = "Baseline"
+QUICK_FIT = 2e9  # Rows × coefficients², for a trial fit that no budget need count.
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,20 @@ class Candidate:
     """Why it does not suit the table, if it does not."""
 
 
-def _catalogue(problem: Problem) -> Iterator[Candidate]:
+def _catalogue(problem: Problem, splits: Splits) -> Iterator[Candidate]:
     n, p = len(problem.x), problem.width
     k = problem.y.nunique() if problem.classifies else 0
     family: Any = "gaussian" if not k else "binomial" if k == 2 else "multinomial"
     counts, skewed = problem.task == "count", problem.is_skewed
     unknowns = p * max(k - 1, 1)
+    fewest = min(map(len, splits.trains)) if splits.trains else n - int(splits.sizes.max())
     cv = 5 if n < MANY_ROWS else 0.2  # For the models whose inner folds each cost a whole fit.
 
     def limit(rows: float = math.inf, columns: float = math.inf, per_row: float = math.inf) -> str | None:
         if unknowns > per_row * n:
             return f"{count(unknowns, 'coefficient')} are too many for {count(n, 'row')}"
+        if per_row < 1 and p + 1 >= fewest:
+            return f"{count(unknowns, 'coefficient')} are too many for a fold of {count(fewest, 'row')}"
         if unknowns > columns:
             return f"it would be slow with {count(unknowns, 'coefficient')}"
         return f"it would be slow on more than {rows:,.0f} rows" if n > rows else None
@@ -68,7 +73,10 @@ def _catalogue(problem: Problem) -> Iterator[Candidate]:
     if not k:
         yield Candidate("BestSubset", BestSubset(), "linear", limit(columns=24, per_row=0.6))
         yield Candidate(
-            "Stepwise", Stepwise(max_size=min(p, 40, n // 3) if p > 24 else None), "linear", limit(columns=2000)
+            "Stepwise",
+            Stepwise(max_size=min(p, 40, n // 3, fewest // 2) if p > 24 else None),
+            "linear",
+            limit(columns=2000),
         )
     yield Candidate("Lasso", Lasso(family=family, cv=cv if k else 10), "linear")
     if counts:
@@ -98,7 +106,9 @@ def _catalogue(problem: Problem) -> Iterator[Candidate]:
         "KNN", (KNNClassifier if k else KNNRegressor)(cv=5), "neighbours", limit(rows=MANY_ROWS, columns=1000)
     )
     if k:
-        yield Candidate("KernelLogistic", KernelLogistic(cv=3, rank=100), "kernel", limit(rows=3000 / (k - 1), columns=1000))
+        yield Candidate(
+            "KernelLogistic", KernelLogistic(cv=3, rank=100), "kernel", limit(rows=3000 / (k - 1), columns=1000)
+        )
         yield Candidate("SVM", SVM(probability=True, cv=3), "kernel", limit(rows=3000, columns=1000))
     forest, n_trees = ForestClassifier if k else ForestRegressor, 300 if n < 2000 else 150 if n < MANY_ROWS else 100
     yield Candidate("Bagging", forest(n_trees=100, max_features="all"), "forest", limit(rows=MANY_ROWS, columns=200))
@@ -110,12 +120,12 @@ def _catalogue(problem: Problem) -> Iterator[Candidate]:
         yield Candidate("Boosting (Poisson)", BoostingRegressor(family="poisson"), "boosting")
 
 
-def candidates(problem: Problem, models: Any, seed: Seed) -> list[Candidate]:
+def candidates(problem: Problem, splits: Splits, models: Any, seed: Seed) -> list[Candidate]:
     """Return the baseline and then fhat's candidates, or the user's `models`: objects, or names of fhat's.
 
     The name `"all"` stands for all of fhat's. The user's own come last, in the order given.
     """
-    known = {candidate.name: candidate for candidate in _catalogue(problem)}
+    known = {candidate.name: candidate for candidate in _catalogue(problem, splits)}
     if models is None:
         models = ["all"]
     elif not isinstance(models, Mapping | list | tuple):
@@ -136,7 +146,27 @@ def candidates(problem: Problem, models: Any, seed: Seed) -> list[Candidate]:
                 raise OptionError(f"This study has no candidate {model!r}. {suggestion(model, known, 'candidates')}")
             wanted[match] = replace(known[match], unsuited=None)
     chosen = [wanted[name] for name in known if name in wanted]
-    return [replace(each, model=_for_study(each.model, seed)) for each in chosen] + list(own.values())
+    if problem.most_folds < 3:
+        few = f"there are too few {'times' if problem.question.time else 'groups'} to tune it within a fold"
+        chosen = [replace(each, unsuited=few) if _is_tuned(each.model) else each for each in chosen]
+    ours = [replace(each, model=_for_study(each.model, problem, seed)) for each in chosen]
+    return [_unseparated(each, problem) for each in ours] + list(own.values())
+
+
+def _is_tuned(model: Supervised) -> bool:
+    return any(key.rpartition("__")[2] == "cv" for key in model.get_params())
+
+
+def _unseparated(candidate: Candidate, problem: Problem) -> Candidate:
+    """Give logistic regression Firth's penalty where the classes are separated, as it would predict only 0 and 1."""
+    model = candidate.model
+    if not isinstance(model, Logistic) or candidate.unsuited:
+        return candidate
+    if len(problem.x) * (problem.width * (problem.y.nunique() - 1)) ** 2 < QUICK_FIT:
+        with silence(), suppress(ValueError):  # The comparison reports a failure.
+            if model.fitted_to(problem.sample_for(model)).result_.separated:
+                return replace(candidate, model=model.clone(firth=True))
+    return candidate
 
 
 def _own(name: str, model: Any, problem: Problem) -> Candidate:
@@ -151,16 +181,18 @@ def _own(name: str, model: Any, problem: Problem) -> Candidate:
             unsuited = f"it predicts {response}, which cannot be compared with {target}"
     if problem.classifies != (model.task == "classification") or problem.classifies != model.has_probabilities:
         unsuited = "it gives no probabilities of classes" if problem.classifies else "it is a classifier"
-    return Candidate(name, _for_study(model), name, unsuited)
+    return Candidate(name, _for_study(model, problem), name, unsuited)
 
 
-def _for_study(model: Supervised, seed: Seed = 0) -> Supervised:
-    """Make a model, and any inside it, keep the rows with gaps, and follow the study's seed."""
+def _for_study(model: Supervised, problem: Problem, seed: Seed = 0) -> Supervised:
+    """Make a model, and any inside it, keep rows with gaps, ask for no more folds than can be, and follow the seed."""
     changes: dict[str, Any] = {}
     for key, value in model.get_params().items():
         option = key.rpartition("__")[2]
         if option == "missing" and value == "drop":
             changes[key] = "impute"
+        elif option == "cv" and isinstance(value, int) and value > problem.most_folds:
+            changes[key] = max(problem.most_folds, 2)
         elif option == "random_state" and seed != 0:
             changes[key] = seed
     return model.clone(**changes)

@@ -38,6 +38,20 @@ def recommend(gap: Floats, gap_se: Floats, rule: Rule) -> int:
     return int(np.argmax(gap <= slack + 1e-12 * gap.max()))
 
 
+def expected_error(
+    losses: Floats, chosen: int, units: Ints, rule: Rule, seed: Seed
+) -> tuple[float, tuple[float, float]]:
+    """Return the error to expect of the `chosen` candidate, with a 95% interval.
+
+    The correction describes the rule, whose resamples may choose otherwise. So it never takes a candidate below its
+    own score, and does not apply to the baseline, which has won nothing.
+    """
+    own = float(losses[chosen].mean())
+    if chosen and (corrected := corrected_error(losses, units, rule, seed))[0] >= own:
+        return corrected
+    return own, corrected_error(losses[[chosen]], units, rule, seed)[1]
+
+
 def corrected_error(losses: Floats, units: Ints, rule: Rule, seed: Seed) -> tuple[float, tuple[float, float]]:
     """Estimate the error of whatever gets recommended, with a 95% interval.
 

@@ -19,6 +19,7 @@ from fhat.studies.problem import Problem
 GIVEAWAY = 0.01  # A column gives the target away when it leaves less than this share of it unexplained.
 EXACT = 1e-8
 MAX_ROWS = 20_000
+FEW_GROUPS = 10
 RARE_ROWS, RARE_SHARE = 20, 0.05
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])id$|^id[\W_]|subject|patient|participant|household|^(customer|user|person)$)|[a-z]I[Dd]$"
@@ -28,7 +29,7 @@ _TIME = re.compile(r"(?i)^(year|yr|date|day|week|month|quarter|time|timestamp|pe
 
 def about_the_table(problem: Problem) -> list[Finding]:
     """Return what is known before any model is fitted."""
-    checks = (_leaks, _duplicates, _identifiers, _dates, _rare_classes, _coded_classes)
+    checks = (_leaks, _duplicates, _identifiers, _few_groups, _dates, _rare_classes, _coded_classes)
     return [finding for check in checks for finding in check(problem)]
 
 
@@ -145,6 +146,15 @@ def _identifiers(problem: Problem) -> Iterator[Finding]:
                 "Rows of one unit fall in different folds, so the error holds only for units that are already known. "
                 f"For new ones, pass {_flag('group', name)}.",
             )
+
+
+def _few_groups(problem: Problem) -> Iterator[Finding]:
+    if problem.question.group is not None and problem.question.time is None and problem.most_folds < FEW_GROUPS:
+        yield Finding(
+            "few_groups",
+            f"{problem.question.group!r} makes only {problem.most_folds} groups, so the error on a new one is poorly "
+            "known, and the intervals here are too narrow. Only more groups would help.",
+        )
 
 
 def _dates(problem: Problem) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from fhat.core.files import PathLike
 Files: TypeAlias = Mapping[str, Callable[[Path], object]]
 """For each file's name, what writes it."""
 
+DRAFT = ".fhat-draft-"
 OUTPUTS = ("report.html", "model.fhat", "rows.csv", "study.json")
 """All that any study writes. `study.json` comes last and goes first, so it marks a whole run."""
 
@@ -33,7 +35,9 @@ def publish(files: Files, folder: PathLike) -> list[Path]:
     """Write all of `files` aside, and only then put them in the place of an earlier study's."""
     target = Path(folder).expanduser()
     target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=target) as draft:
+    for killed in target.glob(f"{DRAFT}*"):
+        shutil.rmtree(killed, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=DRAFT, dir=target) as draft:
         for name, write in files.items():
             write(Path(draft, name))
         for name in reversed([*files, *_earlier_outputs(target), "study.json"]):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -25,11 +25,13 @@ StudyTask: TypeAlias = Literal["regression", "count", "classification"]
 
 SKEWED = 0.75
 MANY_ROWS = 20_000  # From here, five folds train on nearly as much as ten do.
+LEAST_HISTORY = 1 / 3  # A fold that trains on less of the past says little of a model that will have all of it.
+MAX_MAGNITUDE = 1e60  # A standard error of squared errors takes the target to its fourth power.
 
 
 def as_frame(table: TableLike) -> pd.DataFrame:
     """Return any kind of table as a DataFrame whose columns are named by text."""
-    source = Source(table)
+    source = table if isinstance(table, Source) else Source(table)
     if len(set(source.names)) < len(source.names):
         twice = sorted({name for name in source.names if source.names.count(name) > 1})
         raise DataError(f"The table has more than one column named {listing(twice)}: rename all but one.")
@@ -95,7 +97,7 @@ class Problem:
         target = question.target
         if not len(table):
             raise DataError("The table has no rows.")
-        y, task = _target(table[target], question)
+        y, task = read_target(table[target], question)
         rows = table if y.notna().all() else table[y.notna().to_numpy()]
         others = rows.drop(columns=list({target, *question.drop, question.group} - {None}))
         schema = Schema.learn(others, {name: kind for name, kind in question.kinds.items() if name in others})
@@ -151,15 +153,29 @@ class Problem:
 
     def splits(self, cv: CV, seed: Seed) -> Splits:
         """Return the outer folds: by default ten, or five for many rows, and no more than there are groups or times."""
-        if cv is None:
-            rows = self.sample.rows
-            cv = 10 if len(rows) < MANY_ROWS else 5
-            if rows.time is not None:
-                cv = min(cv, int(rows.time.max()))
-            elif self.question.group is not None and rows.group is not None:
-                cv = min(cv, int(rows.group.max()) + 1)
-            cv = max(cv, 2)
-        return split(cv, self.sample, seed)
+        if cv is not None:
+            return split(cv, self.sample, seed)
+        rows, k = self.sample.rows, 10 if len(self.x) < MANY_ROWS else 5
+        if self.question.time is None and self.question.group is None:
+            return split(k, self.sample, seed)
+        if not self.most_folds or (rows.time is None and self.most_folds == 1):
+            name = self.question.time or self.question.group
+            raise DataError(f"{name!r} has one value throughout, so it cannot part the rows into folds.")
+        splits = split(min(k, self.most_folds) if self.most_folds > 1 else 0.5, self.sample, seed)
+        if rows.time is None or splits.trains is None:
+            return splits
+        # Tuning needs two folds of its own, and so three times.
+        enough = [len(train) >= LEAST_HISTORY * len(rows) and len(set(rows.time[train])) > 2 for train in splits.trains]
+        first = enough.index(True) if any(enough) else len(splits) - 1
+        return replace(splits, tests=splits.tests[first:], trains=splits.trains[first:])
+
+    @cached_property
+    def most_folds(self) -> int:
+        """How many folds there can be: one for each row, each group, or each time but the first."""
+        rows = self.sample.rows
+        if rows.time is not None:
+            return len(np.unique(rows.time)) - 1
+        return len(rows) if rows.group is None else len(np.unique(rows.group))
 
     @cached_property
     def width(self) -> int:
@@ -180,7 +196,7 @@ class Problem:
         return digest.hexdigest()
 
 
-def _target(column: pd.Series, question: Question) -> tuple[pd.Series, StudyTask]:
+def read_target(column: pd.Series, question: Question) -> tuple[pd.Series, StudyTask]:
     """Return the target, with gaps where it has them, and the task that it implies."""
     name, given = question.target, question.kinds.get(question.target)
     if column.isna().all():
@@ -196,6 +212,8 @@ def _target(column: pd.Series, question: Question) -> tuple[pd.Series, StudyTask
         y = Schema.learn(column.to_frame(), {name: "continuous"}).apply(column.to_frame())[name]
     else:
         y = clean_levels(column)
+        if isinstance(y.dtype, pd.CategoricalDtype) and y.cat.categories.inferred_type in ("interval", "period"):
+            y = y.cat.rename_categories(str)  # A model file holds plain labels only.
     numeric, distinct = y.dtype.kind in "iuf", y.nunique()
     if distinct == 1:
         raise DataError(
@@ -215,6 +233,9 @@ def _target(column: pd.Series, question: Question) -> tuple[pd.Series, StudyTask
         raise DataError(
             f"The target {name!r} has {distinct:,} classes in {count(len(values), 'row')}: too few rows of each."
         )
+    size = float(values.abs().max()) if numeric and task != "classification" else 1.0
+    if np.isfinite(size) and not 1 / MAX_MAGNITUDE < size < MAX_MAGNITUDE:
+        raise DataError(f"The target {name!r} reaches {size:.1e}, and its errors cannot be squared: change its units.")
     if task == "classification" and numeric and (values % 1 != 0).any():
         y = y.map(str, na_action="ignore")
     return y.rename(name), task

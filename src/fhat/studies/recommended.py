@@ -1,7 +1,9 @@
 """The model that a study hands over: it reads tables as the study did, and says how far to trust each prediction."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
+from functools import wraps
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -12,13 +14,14 @@ from fhat.core.arrays import Array, ColumnLike, Floats, TableLike
 from fhat.core.errors import OptionError, silence
 from fhat.core.estimator import Estimator, check_choice
 from fhat.core.files import PathLike
+from fhat.design.sample import Sample
 from fhat.models.supervised import Supervised, only_if
 from fhat.resample.conformal import prediction_sets
 from fhat.resample.folds import CV, Seed, Splits
 from fhat.resample.validation import held_out_scores
-from fhat.studies.problem import Problem, Question, StudyTask, as_frame
+from fhat.studies.problem import Problem, Question, StudyTask, as_frame, read_target
 from fhat.studies.uncertainty import Coverage, Intervals, calibration_rows
-from fhat.tables.schema import Schema
+from fhat.tables.schema import Schema, clean_levels, find_column
 
 
 class Recommended(Estimator):
@@ -135,9 +138,48 @@ class Recommended(Estimator):
         """Return a raw table's predictors, as `model_` reads them."""
         return self.schema_.apply(as_frame(X))
 
-    def gather(self, X: TableLike, y: ColumnLike = None, *context: Any) -> Any:
-        """Let `cross_validate` refit the inner model on a raw table."""
-        return self.model.gather(self.predictors(X), as_frame(X)[self.target] if y is None else y, *context)
+    def gather(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        group: ColumnLike = None,
+        time: ColumnLike = None,
+    ) -> Sample:
+        """Let resampling refit the inner model on a raw table, within the study's groups and time order."""
+        frame = as_frame(X)
+        if group is None and self.group in frame:
+            group = clean_levels(frame[self.group])
+        if time is None and self.time in frame:
+            time = self.time
+        context = [
+            frame[find_column(column, frame.columns)] if isinstance(column, str) else column
+            for column in (sample_weight, group, time)
+        ]
+        sample: Sample = self.model.gather(self.predictors(frame), self._response(frame) if y is None else y, *context)
+        return sample
+
+    def _response(self, frame: pd.DataFrame) -> pd.Series:
+        column = frame[find_column(self.target, frame.columns)].rename(self.target)
+        task: StudyTask = "classification" if self.classifies else "regression"
+        return read_target(column, Question(self.target, task, dict(self.kinds or {}), (), None, None))[0]
+
+    def _on_raw_tables(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        """Make a method of the inner model read its `X` as the study did, and find its `y` there."""
+        signature = inspect.signature(method)
+
+        @wraps(method)
+        def read(*arguments: Any, **options: Any) -> Any:
+            call = signature.bind(*arguments, **options)
+            given = call.arguments.get("options", call.arguments)  # `plot` passes on its keywords.
+            if given.get("X") is not None:
+                frame = as_frame(given["X"])
+                given["X"] = self.predictors(frame)
+                if given.get("y") is None and ("y" in signature.parameters or given is not call.arguments):
+                    given["y"] = self._response(frame)
+            return method(*call.args, **call.kwargs)
+
+        return read
 
     def save(self, path: PathLike) -> None:
         """Write the model to a file that `fh.load` and `fhat predict` open."""
@@ -152,7 +194,8 @@ class Recommended(Estimator):
         def __getattr__(self, name):
             if name.startswith("_") or "model_" not in vars(self):
                 return super().__getattr__(name)
-            return getattr(self.model_, name)
+            found = getattr(self.model_, name)
+            return self._on_raw_tables(found) if inspect.ismethod(found) else found
 
 
 def _bound(fit: Array, least: float | None) -> Array:

@@ -7,10 +7,12 @@ from fhat.assessment.confusion import confusion
 from fhat.assessment.dependence import partial_dependence
 from fhat.assessment.roc import RocCurves, roc
 from fhat.core.errors import count, listing
-from fhat.display.comparison import held_out_figure, leaderboard_figure
+from fhat.display.comparison import held_out_figure, leaderboard_figure, leaderboard_table
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
 from fhat.display.summary import Heading, Verbatim
 from fhat.display.text import number
+from fhat.models.linear import Logistic
+from fhat.models.meta import Logged
 from fhat.models.supervised import Supervised
 from fhat.resample.validation import average_by_row
 from fhat.studies.candidates import BASELINE
@@ -20,9 +22,9 @@ from fhat.studies.result import Study
 MAX_EFFECTS = 6
 MAX_DRAWN_CLASSES = 12
 FAMILIES = {
-    "linear": " It adds up a fixed effect for each column that it uses.",
+    "linear": " It adds up one effect for each column that it uses.",
     "generative": " It describes each class, and asks which one a row fits best.",
-    "tree": " It is a short list of yes-or-no questions.",
+    "tree": " It asks a series of yes-or-no questions.",
     "additive": " It adds up a smooth curve for each column.",
     "neighbours": " It predicts from the most similar rows.",
     "kernel": " It draws a smooth, curved boundary between the classes.",
@@ -75,8 +77,15 @@ def _recommendation(study: Study) -> list[Content]:
             f"{study.loss} is {number(row['gap'], 3)} higher, with a standard error of {number(row['gap_se'], 3)}."
         )
     reason += FAMILIES.get(study.outcomes[name].candidate.family, "")
+    if isinstance(model, Logged):
+        reason += " It does so for the logarithm of the target, so its effects multiply."
+    if isinstance(model, Logistic) and model.firth:
+        reason += " Firth's penalty keeps its probabilities off 0 and 1 where the classes do not overlap."
+    if cut := [other for other, why in study.left_out.items() if why.startswith("Cut")]:
+        reason += f" The time budget cut {count(len(cut), 'candidate')}, so a longer run may find a better model."
     numbers = {"Recommended model": name} | _headline_error(study)
-    numbers["Variation explained"] = f"{max(1 - study.error / study.baseline_error, 0):.0%}"
+    explained = 0 if name == BASELINE else max(1 - study.error / study.baseline_error, 0)
+    numbers["Variation explained"] = "over 99%" if explained > 0.99 else f"{explained:.0%}"
     use: list[Content] = [
         "It has been refitted to all the rows. To predict new ones:",
         Verbatim(["fhat predict model.fhat new.csv"]),
@@ -103,6 +112,8 @@ def _pictures(model: Supervised) -> list[Content]:
 
 def _honesty(study: Study) -> str:
     own = study.leaderboard.loc[study.recommended, "error"]
+    if number(own) == number(study.error):
+        return f"The {study.loss} to expect is {number(study.error)}. It is measured on rows that were held out."
     return (
         f"The {study.loss} to expect is {number(study.error)}. It is measured on rows that were held out, and "
         f"corrected for the choice among the candidates, which flatters a winner's own score ({number(own)})."
@@ -172,7 +183,7 @@ def _predictors(study: Study) -> list[Content]:
     if study.recommended == BASELINE:
         return ["The recommended model uses none."]
     if (importance := study.importance) is None:
-        return ["There are too many columns to test one by one: see the model's own summary, above."]
+        return ["There are too many columns, or too few rows, to test each one: see the model's own summary, above."]
     table = importance.table
     leading = table.index[table["importance"] > 0][:MAX_EFFECTS].tolist()
     clear = table.index[table["importance"] > 2 * table["se"]]
@@ -206,7 +217,7 @@ def _comparison(study: Study) -> list[Content]:
             leaderboard_figure(study.leaderboard, study.recommended, study.loss),
             "The diamond is the recommended model.",
         ),
-        study.leaderboard,
+        leaderboard_table(study.leaderboard, pad="\N{FIGURE SPACE}"),
     ]
     return content + ([Heading("Left out"), study.left_out] if study.left_out else [])
 

@@ -1,7 +1,7 @@
 """A finished study."""
 
 import platform
-import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
@@ -14,9 +14,10 @@ import pandas as pd
 from fhat import __version__
 from fhat.assessment.importance import PermutationImportance, permutation_importance
 from fhat.core import parallel, progress
-from fhat.core.errors import silence
+from fhat.core.errors import DataError, count, silence
 from fhat.core.files import PathLike
-from fhat.core.records import STORABLE, Finding
+from fhat.core.records import Finding
+from fhat.display.comparison import leaderboard_table
 from fhat.display.summary import Block, Heading, Summary
 from fhat.display.text import number
 from fhat.models.meta import Average
@@ -29,11 +30,11 @@ from fhat.studies.candidates import BASELINE
 from fhat.studies.comparison import Outcome
 from fhat.studies.problem import Problem
 from fhat.studies.recommended import Recommended
+from fhat.studies.source import source
 
 JSON_VERSION = 1
 MAX_SHUFFLED_COLUMNS = 300
 FEW_ROWS = 5000  # Below this, one fold holds out too few rows to measure importance on.
-_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
 @dataclass(repr=False, eq=False)
@@ -75,7 +76,7 @@ class Study:
 
     @cached_property
     def importance(self) -> PermutationImportance | None:
-        """The recommended model's permutation importances on held-out rows; None for very many columns."""
+        """The recommended model's permutation importances on held-out rows; None for many columns or few rows."""
         problem, model, seed = self.problem, self.model.model, self.model.random_state
         if problem.x.shape[1] > MAX_SHUFFLED_COLUMNS:
             return None
@@ -83,13 +84,15 @@ class Study:
             if len(problem.x) < FEW_ROWS:
                 rows = problem.sample.rows
                 folds = Folds(min(3, max(len(self.splits), 2)), group=rows.group, time=rows.time)
-                return permutation_importance(model, problem.x, problem.y, cv=folds, random_state=seed)
+                with suppress(DataError):  # These folds train on fewer rows than the study's, and maybe on too few.
+                    return permutation_importance(model, problem.x, problem.y, cv=folds, random_state=seed)
             train, test = self.splits[len(self.splits) - 1]
             test = np.random.default_rng(seed).permutation(test)[:FEW_ROWS]
-            fitted = model.fitted_to(problem.sample_for(model).take(train).compact())
-            return permutation_importance(
-                fitted, problem.x.iloc[test], problem.y.iloc[test], n_repeats=2, random_state=seed
-            )
+            with suppress(DataError):  # The fold may hold out one row, or one class.
+                fitted = model.fitted_to(problem.sample_for(model).take(train).compact())
+                x, y = problem.x.iloc[test], problem.y.iloc[test]
+                return permutation_importance(fitted, x, y, n_repeats=2, random_state=seed)
+        return None
 
     def fitted(self, name: str) -> Supervised:
         """Return a candidate of the leaderboard, fitted to all the rows. It reads `model.predictors(table)`."""
@@ -124,7 +127,7 @@ class Study:
         facts = {"Recommended": self.recommended, "Expected error": error, "Baseline": self.baseline_error}
         if not self.problem.classifies:
             facts["Typical miss"] = f"{number(self.error**0.5)} (baseline {number(self.baseline_error**0.5)}), as RMSE"
-        blocks: list[Block] = [*leaks, self.scope(), self.leaderboard, facts]
+        blocks: list[Block] = [*leaks, self.scope(), leaderboard_table(self.leaderboard), facts]
         if self.left_out:
             blocks += [Heading("Left out"), self.left_out]
         if others:
@@ -133,23 +136,21 @@ class Study:
 
     def code(self) -> str:
         """Return the Python that fits the recommended model again."""
-        model = self.model.clone(n_jobs=None)
-        text = repr(model)
-        names = sorted({name for name in re.findall(r"\b(\w+)\(", re.sub(_STRING, "", text)) if name in STORABLE})
-        return (
-            f"from fhat import {', '.join([*names, 'read_table'])}\n\ntable = {self.reading}\nmodel = {text}.fit(table)"
-        )
+        imports = {"fhat": {"read_table"}}
+        model = source(self.model.clone(n_jobs=None), imports)
+        lines = [f"from {module} import {', '.join(sorted(names))}" for module, names in imports.items()]
+        return "\n".join([*lines, "", f"table = {self.reading}", f"model = {model}.fit(table)"])
 
     def scope(self) -> str:
         """Say in a sentence what was compared, and on what."""
         problem, question = self.problem, self.problem.question
         lost = len(problem.table) - len(problem.x)
-        rows = f"{len(problem.x):,} rows" + (f" ({lost:,} more have no target)" if lost else "")
+        rows = f"{len(problem.x):,} rows" + (f" ({lost:,} more with no target)" if lost else "")
         folds = f"{len(self.splits)} folds" if len(self.splits) > 1 else "one hold-out set"
         folds += f" in order of {question.time}" if question.time else ""
-        folds += f" that keep each {question.group} together" if question.group else ""
-        columns = len(problem.schema.columns)
-        return f"{problem.task.capitalize()} on {rows} and {columns:,} predictor{'s' * (columns > 1)}, with {folds}."
+        folds += f", keeping each {question.group} together" if question.group else ""
+        task = "Regression of counts" if problem.task == "count" else problem.task.capitalize()
+        return f"{task} on {rows} and {count(len(problem.schema.columns), 'predictor')}, with {folds}."
 
     def report(self, path: PathLike) -> None:
         """Write the report: one HTML file that works offline."""

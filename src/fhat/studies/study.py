@@ -66,7 +66,7 @@ def study(
     with parallel.threads(n_jobs):
         problem = Problem.of(frame, question)
         splits = problem.splits(cv, random_state)
-        entrants = candidates(problem, models, random_state)
+        entrants = candidates(problem, splits, models, random_state)
         found = findings.about_the_table(problem)
         for finding in (finding for finding in found if finding.kind == "leakage"):
             warn(finding.message)
@@ -79,8 +79,9 @@ def study(
         if rule == "min" and (average := choice.average_of_leaders(outcomes, row_losses, y, loss, splits)):
             outcomes, row_losses = [*outcomes, average], np.vstack([row_losses, loss(y, average.scores)])
         board = choice.leaderboard(outcomes, row_losses, splits)
-        chosen = outcomes[choice.recommend(board["gap"].to_numpy(), board["gap_se"].to_numpy(), rule)]
-        error, interval = choice.corrected_error(row_losses, _units(problem, splits), rule, random_state)
+        position = choice.recommend(board["gap"].to_numpy(), board["gap_se"].to_numpy(), rule)
+        chosen = outcomes[position]
+        error, interval = choice.expected_error(row_losses, position, _units(problem, splits), rule, random_state)
         if len(outcomes) > 1:
             found += findings.about_the_scores(problem, board.iloc[0], chosen.scores, splits)
 
