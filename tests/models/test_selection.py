@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import fhat as fh
 from fhat.models.selection import subsets
 from fhat.models.selection.linear_path import LinearPath
+from fhat.numerics import branch_and_bound
 from fhat.numerics.families import family_named
 from fhat.numerics.irls import irls
 
@@ -253,3 +254,11 @@ def test_a_search_by_likelihood_is_refused_only_if_the_bounds_cannot_prune_it(fa
     assert model.fit(x[:, :21], draw(x[:, 3] - x[:, 7])).path_["terms"][2] == ("x3", "x7")
     with pytest.raises(fh.DataError, match="max_size=4"):
         model.fit(x, draw(x.sum(axis=1) / 7))
+
+
+def test_a_search_that_pauses_to_estimate_its_work_is_still_exact(monkeypatch):
+    x, y = correlated(3, 100, 30)
+    want = fh.BestSubset(criterion="bic").fit(x, y).path_["terms"]
+    monkeypatch.setattr(branch_and_bound, "CALLS_BEFORE_ESTIMATE", 0)
+    monkeypatch.setattr(subsets, "MAX_WORK", 1e8)
+    assert fh.BestSubset(criterion="bic").fit(x, y).path_["terms"].tolist() == want.tolist()

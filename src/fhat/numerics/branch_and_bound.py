@@ -6,6 +6,7 @@ model below it fits better than the triangle's leading columns do, and that RSS 
 terms sort them again (Hofmann, Gatu and Kontoghiorghes 2007). All updates are rotations, so collinearity is harmless.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, Ints
 from fhat.core.kernel import kernel
 from fhat.numerics.least_squares import ALIAS_TOLERANCE
+from fhat.numerics.subset_fits import Subset
 
 WORK_PER_CALL = 20_000_000  # Some tens of milliseconds, after which Ctrl-C is heard.
 CALLS_BEFORE_ESTIMATE = 10
@@ -27,13 +29,14 @@ class TooLarge(Exception):
 
 
 def best_subsets(
-    x: Floats, y: Floats, widths: Ints, parents: Ints, wanted: Bools, budget: float = np.inf
+    x: Floats, y: Floats, widths: Ints, parents: Ints, wanted: Bools, budget: float, guesses: Iterable[Subset]
 ) -> list[frozenset[int]]:
     """Return the terms with the least RSS for each size that is `wanted` and can be had. Size is rank.
 
     Columns have length one or zero, and terms take `widths` of them in turn. A term enters only with its row of
     `parents`, which are earlier terms, padded with −1. A search that does not end at once estimates its work, in
-    rough multiplications, and raises `TooLarge` if that is past the `budget`.
+    rough multiplications, and raises `TooLarge` if that is past the `budget`. Only then are the `guesses` read:
+    without good models to beat, the estimate would be several times too high.
     """
     terms, p, ends = len(widths), x.shape[1], np.cumsum(widths)
     if not terms:
@@ -50,6 +53,9 @@ def best_subsets(
     while walk.level >= 0:
         parallel.checkpoint()
         if calls == CALLS_BEFORE_ESTIMATE and np.isfinite(budget):
+            for guess in guesses:
+                if guess.deviance < best[guess.size]:
+                    best[guess.size], members[guess.size] = guess.deviance, np.isin(range(terms), list(guess.terms))
             _require_small(_Walk(root, 2, widths, parents, best, members), budget)
         if work > 2 * budget:  # The estimate was far too low.
             raise TooLarge

@@ -1,6 +1,6 @@
 """Searches for a good subset of terms of each size. An interaction is in a model only with its parents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -103,7 +103,9 @@ def exhaustive(fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.i
     wanted = _possible_sizes(linear, hierarchy)[: most + 1]
     if isinstance(fits, LinearFits):
         x, y = fits.problem.x / fits.norms, fits.problem.y
-        found = best_subsets(x, y, fits.widths, hierarchy.padded(), wanted, budget)
+        found = best_subsets(
+            x, y, fits.widths, hierarchy.padded(), wanted, budget, _guesses(fits, hierarchy, len(wanted) - 1)
+        )
         return {model.size: model for model in map(fits.fit, found)}
 
     path = forward(fits, hierarchy, most)
@@ -130,6 +132,11 @@ def exhaustive(fits: Fits, hierarchy: Hierarchy, most: int, budget: float = np.i
 
     explore(path[0], weakest_first, 0.0)
     return path
+
+
+def _guesses(fits: Fits, hierarchy: Hierarchy, most: int) -> Iterator[Subset]:
+    yield from forward(fits, hierarchy, most, floating=True).values()
+    yield from backward(fits, hierarchy, most).values()
 
 
 def count_subsets(widths: Ints, most: int) -> float:
