@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fhat.core.arrays import Array, Floats
+from fhat.core.arrays import Array, Bools, Floats
+from fhat.core.matrices import Matrix, is_sparse
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.rows import Rows
 from fhat.design.sample import Sample
@@ -12,11 +13,14 @@ from fhat.design.sample import Sample
 
 @dataclass(frozen=True)
 class Design:
-    """`x` is C-ordered, has no intercept column, and may be the user's own array: never write to it."""
+    """`x` has no intercept column, and may be the user's own array: never write to it.
+
+    It is dense and C-ordered, unless the encoding allows it to be `sparse`.
+    """
 
     sample: Sample
     blueprint: Blueprint
-    x: Floats
+    x: Matrix
     offset: Floats | None
 
     @classmethod
@@ -40,7 +44,13 @@ class Design:
         return Design(self.sample.take(positions), self.blueprint, self.x[positions], offset)
 
     def __len__(self) -> int:
-        return len(self.x)
+        return int(self.x.shape[0])
+
+    def finite_rows(self) -> Bools:
+        """Return which rows of `x` have only finite values."""
+        if is_sparse(self.x):
+            return np.asarray(np.isfinite(self.x @ np.zeros(self.x.shape[1])))
+        return np.asarray(np.isfinite(self.x).all(axis=1))
 
     @property
     def y(self) -> Array:

@@ -11,6 +11,7 @@ from fhat.core.arrays import Array, ColumnLike, TableLike
 from fhat.core.errors import DataError, FormulaError, OptionError, count, listing
 from fhat.core.estimator import Estimator, check_choice
 from fhat.core.files import PathLike
+from fhat.core.matrices import is_sparse
 from fhat.core.records import Finding
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.design import Design
@@ -55,6 +56,11 @@ class Model(Estimator):
     def _encoding(self) -> Encoding:
         return Encoding(missing=self.missing)
 
+    @property
+    def _takes_sparse(self) -> bool:
+        """Whether `X` may be a SciPy sparse matrix."""
+        return False
+
     def _fit(self, design: Design) -> None:
         raise NotImplementedError
 
@@ -87,7 +93,7 @@ class Model(Estimator):
         groups together and times in order. If the fit fails, the model stays as it was.
         """
         with parallel.threads(self.n_jobs):
-            source = Source(X)
+            source = Source(X, sparse=self._takes_sparse)
             fitted = self.fitted_to(self.gather(source, y, sample_weight, group, time))
         fitted.columns_, fitted.named_ = tuple(source.names), source.is_named
         options = self.get_params(deep=False)
@@ -140,7 +146,7 @@ class Model(Estimator):
         self._check_options()
         if isinstance(cv := getattr(self, "cv", None), Folds):
             group, time = cv.group if group is None else group, cv.time if time is None else time
-        source = X if isinstance(X, Source) else Source(X)
+        source = X if isinstance(X, Source) else Source(X, sparse=self._takes_sparse)
         sample = gather(
             source, self.formula, y, task=self.task, missing=self.missing, weights=sample_weight, group=group, time=time
         )
@@ -191,7 +197,7 @@ class Model(Estimator):
 
     def _source(self, X: TableLike) -> Source:
         """Wrap new rows. Columns match by name where both tables have names, and else by position."""
-        source, expected = Source(X), self.columns_
+        source, expected = Source(X, sparse=self._takes_sparse), self.columns_
         if not (source.is_named and self.named_):
             if len(source.names) != len(expected):
                 raise DataError(
@@ -214,8 +220,8 @@ class Model(Estimator):
                 )
             table = table.take(~lost)
         design = self._encode(table)
-        if missing != "route" and not (blueprint.formula.is_plain or all_finite(design.x)):
-            design = design.take(np.flatnonzero(np.isfinite(design.x).all(axis=1)))
+        if missing != "route" and not blueprint.formula.is_plain and (is_sparse(design.x) or not all_finite(design.x)):
+            design = design.take(np.flatnonzero(design.finite_rows()))
         if design.offset is not None and not all_finite(design.offset):
             design = design.take(np.isfinite(design.offset))
         return design
@@ -255,5 +261,5 @@ class Model(Estimator):
             target_tags=TargetTags(required=kind is not None and self.formula is None),
             classifier_tags=ClassifierTags() if kind == "classifier" else None,
             regressor_tags=RegressorTags() if kind == "regressor" else None,
-            input_tags=InputTags(allow_nan=self.missing != "error"),
+            input_tags=InputTags(allow_nan=self.missing != "error", sparse=self._takes_sparse),
         )

@@ -6,6 +6,7 @@ standardised with divisor n. A constant column gets a coefficient of zero.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -13,6 +14,7 @@ from scipy.special import expit, softmax
 from fhat.core import parallel
 from fhat.core.arrays import Array, Bools, Floats, blocks
 from fhat.core.kernel import frozen
+from fhat.core.matrices import Matrix
 from fhat.core.records import record
 from fhat.numerics import coordinate_descent as descent
 from fhat.numerics.continuation import Continuation
@@ -38,10 +40,10 @@ class CoefficientPath:
     def __getitem__(self, index: Array | slice) -> "CoefficientPath":
         return CoefficientPath(self.lams[index], self.intercept[index], self.coef[index], self.converged)
 
-    def mean(self, x: Floats, offset: Floats | None, family: str) -> Floats:
+    def mean(self, x: Matrix, offset: Floats | None, family: str) -> Floats:
         """Return the response's mean (penalty × row), or the classes' probabilities (penalty × row × class)."""
         count, classes, width = self.coef.shape
-        eta = (self.coef.reshape(count * classes, width) @ x.T).reshape(count, classes, len(x))
+        eta = (self.coef.reshape(count * classes, width) @ x.T).reshape(count, classes, x.shape[0])
         eta += self.intercept[:, :, None]
         if offset is not None:
             eta += offset
@@ -52,6 +54,17 @@ class CoefficientPath:
                 else {"gaussian": np.asarray, "binomial": expit, "poisson": np.exp}[family](eta[:, 0])
             )
         return mean
+
+
+class Follower(Protocol):
+    """Follows a path down from its start, as `Continuation` does."""
+
+    beta: Floats
+    slope: Floats
+    converged: bool
+
+    def follow(self, lams: Floats) -> Floats: ...
+    def walk(self, top: float, lams: Floats) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ class GramProblem:
     @cached_property
     def scale(self) -> Floats:
         """The columns' standard deviations, with infinity for a constant column."""
-        return _usable_scale(self.moments.cross.diagonal()[:-1] / self.moments.weight, self.moments.mean[:-1])
+        return usable_scale(self.moments.cross.diagonal()[:-1] / self.moments.weight, self.moments.mean[:-1])
 
     @cached_property
     def _standardised(self) -> tuple[Floats, Floats, float]:
@@ -113,7 +126,7 @@ class GramProblem:
 class RowProblem:
     """A penalised likelihood on the rows. Folds share one copy of the design, and differ in their weights."""
 
-    z: Floats
+    z: Matrix
     """A row of ones, then a row for each column of (x − centre) / unit."""
     centre: Floats
     unit: Floats
@@ -129,7 +142,7 @@ class RowProblem:
     @classmethod
     def of(
         cls, x: Floats, y: Floats, weights: Floats | None, offset: Floats | None, family: str, intercept: bool
-    ) -> "RowProblem":
+    ) -> Self:
         n, p = x.shape
         z = np.ones((p + 1, n))
         for rows in blocks(n, 256):
@@ -154,7 +167,7 @@ class RowProblem:
         """The weighted mean and standard deviation of each column of `z`."""
         mean, variance = np.empty(len(self.unit)), np.empty(len(self.unit))
         locate(self.z[1:], self.weights, int(np.argmax(self.weights)), mean, variance)
-        return mean, _usable_scale(variance, mean + self.centre / self.unit)
+        return mean, usable_scale(variance, mean + self.centre / self.unit)
 
     @property
     def scale(self) -> Floats:
@@ -186,7 +199,7 @@ class RowProblem:
         """Return the path over decreasing `lams`."""
         varying = np.isfinite(self._location[1])
         penalised = varying & (penalty.factor > 0)
-        if penalty.l1_ratio == 0 and penalised.sum() > len(self.weights):
+        if penalty.l1_ratio == 0 and self._is_wide(int(penalised.sum())):
             path, converged = self._wide_ridge(penalty, lams, varying & ~penalised, penalised)
         else:
             path, converged = self._path(penalty, lams)
@@ -197,6 +210,10 @@ class RowProblem:
         if self.family == "multinomial":
             intercept -= intercept.mean(axis=1, keepdims=True)
         return CoefficientPath(lams, intercept, coef, converged)
+
+    def _is_wide(self, penalised: int) -> bool:
+        """Whether a ridge problem is smaller in the span of the rows."""
+        return penalised > len(self.weights)
 
     def _penalties(self, penalty: Penalty) -> tuple[Floats, Floats]:
         """Return the penalties on z's coefficients, in which these rows' own scales are absorbed."""
@@ -209,7 +226,7 @@ class RowProblem:
     def _null_fit(self, penalty: Penalty) -> tuple[Floats, Floats]:
         """Return the coefficients and the slopes when only the unpenalised columns are in the model."""
         l1, l2 = self._penalties(penalty)
-        beta, mean = np.zeros((len(self.y), len(self.z))), self.y @ self.weights
+        beta, mean = np.zeros((len(self.y), self.z.shape[0])), self.y @ self.weights
         if self.intercept and self.family == "poisson":
             beta[:, 0] = np.log(max(mean[0], 1e-100) / (np.exp(self.offset) @ self.weights))
         elif self.intercept and self.family != "gaussian" and not self.offset.any():
@@ -230,11 +247,14 @@ class RowProblem:
         path[null:] = continuation.walk(top if penalty.l1_ratio else self._null_variance, lams[null:])
         return path.reshape(len(lams), len(self.y), -1), continuation.converged
 
-    def _continuation(self, z: Floats, l1: Floats, l2: Floats, beta: Floats) -> Continuation:
+    def _continuation(self, z: Floats, l1: Floats, l2: Floats, beta: Floats) -> Follower:
         loss, classes = Likelihood(z, self.y, self.weights, self.offset, self.family), len(self.y)
+        return Continuation(loss, np.tile(l1, classes), np.tile(l2, classes), beta, self._tolerance)
+
+    @property
+    def _tolerance(self) -> float:
         share = ROUGH_TOLERANCE if self.rough and self.family != "gaussian" else TOLERANCE
-        tolerance = max(share * self._null_variance, 1e-200)
-        return Continuation(loss, np.tile(l1, classes), np.tile(l2, classes), beta, tolerance)
+        return max(share * self._null_variance, 1e-200)
 
     def _inner_products(self, column_scale: Floats, row_scale: Floats) -> Floats:
         """Return AᵀA or AAᵀ, whichever is smaller, where A holds the centred and scaled columns."""
@@ -284,6 +304,7 @@ def default_lams(problem: GramProblem | RowProblem, penalty: Penalty, wide: bool
     return lams
 
 
-def _usable_scale(variance: Floats, mean: Floats) -> Floats:
+def usable_scale(variance: Floats, mean: Floats) -> Floats:
+    """Return standard deviations, with infinity for a column that varies by rounding error alone."""
     scale = np.sqrt(np.maximum(variance, 0))
     return np.where(scale > ROUNDING * np.abs(mean), scale, np.inf)

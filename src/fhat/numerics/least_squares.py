@@ -5,6 +5,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, blocks
+from fhat.core.matrices import Matrix, is_sparse
 from fhat.core.records import record
 from fhat.numerics.moments import Moments, moments
 
@@ -28,7 +29,7 @@ class LeastSquares:
     spread: Floats
     """The columns' standard deviations."""
     inverse_root: Floats
-    """R⁻¹, where RᵀR holds the cross-products of the kept columns about `centre`."""
+    """R⁻¹, where RᵀR holds the kept columns' cross-products about `centre`. For a dense design, R is triangular."""
     n: int
     weight: float
     rss: float
@@ -38,47 +39,61 @@ class LeastSquares:
     def rank(self) -> int:
         return int(self.kept.sum()) + self.has_intercept
 
-    def predict(self, x: Floats) -> Floats:
-        return x @ self.coef + self.intercept
+    def predict(self, x: Matrix) -> Floats:
+        return np.asarray(x @ self.coef + self.intercept)
 
-    def whiten(self, x: Floats) -> Floats:
+    def whiten(self, x: Matrix) -> Floats:
         """Return the rows of `x` in coordinates where the weighted training design is orthonormal."""
-        rotated: Floats = (x - self.centre)[:, self.kept] @ self.inverse_root
-        return np.column_stack([np.full(len(x), self.weight**-0.5), rotated]) if self.has_intercept else rotated
+        if is_sparse(x):
+            rotated: Floats = x[:, self.kept] @ self.inverse_root - self.centre[self.kept] @ self.inverse_root
+        else:
+            rotated = (x - self.centre)[:, self.kept] @ self.inverse_root
+        return np.column_stack([np.full(len(rotated), self.weight**-0.5), rotated]) if self.has_intercept else rotated
 
     def root(self) -> Floats:
         """Return the matrix that takes whitened coordinates to the intercept and the kept coefficients."""
         if not self.has_intercept:
             return self.inverse_root
-        top = np.append(self.weight**-0.5, -self.centre[self.kept] @ self.inverse_root)
-        return np.vstack([top, np.column_stack([np.zeros(len(self.inverse_root)), self.inverse_root])])
+        root = np.zeros((self.rank, self.rank))
+        root[0, 0], root[0, 1:] = self.weight**-0.5, -self.centre[self.kept] @ self.inverse_root
+        root[1:, 1:] = self.inverse_root
+        return root
 
     def covariance(self) -> Floats:
         """Return (XᵀWX)⁻¹, for the intercept and the kept columns."""
         root = self.root()
         return root @ root.T
 
-    def variance(self, x: Floats) -> Floats:
+    def variance(self, x: Matrix) -> Floats:
         """Return xᵀ(XᵀWX)⁻¹x for each row. Times its weight, that is a training row's leverage."""
-        parts = parallel.each(lambda rows: np.square(self.whiten(x[rows])).sum(axis=1), blocks(len(x), BLOCK_ROWS))
+        parts = parallel.each(lambda rows: np.square(self.whiten(x[rows])).sum(axis=1), blocks(x.shape[0], BLOCK_ROWS))
         return np.concatenate([np.empty(0), *parts])
 
 
-def least_squares(x: Floats, y: Floats, weights: Floats | None = None, *, intercept: bool = True) -> LeastSquares:
-    """Minimise Σ w (y − b₀ − xᵀb)². Of columns that are aliased, the earliest is kept, as in R."""
+def least_squares(
+    x: Matrix, y: Floats, weights: Floats | None = None, *, intercept: bool = True, floor: Floats | float = 0.0
+) -> LeastSquares:
+    """Minimise Σ w (y − b₀ − xᵀb)². Of columns that are aliased, the earliest is kept, as in R.
+
+    A column is also aliased if the norm that is its own is below its `floor`.
+    """
+    if is_sparse(x):
+        from fhat.numerics.absorption import absorb
+
+        return absorb(x, y, weights, intercept=intercept)[0]
     summary = moments(x, y, weights)
-    fit = from_moments(summary, intercept=intercept)
+    fit = from_moments(summary, intercept=intercept, floor=floor)
     if fit is not None and fit.rss >= MIN_RESIDUAL_SHARE * fit.tss:
         return fit
     centre = summary.mean if intercept else np.zeros_like(summary.mean)
-    return from_triangle(triangle(x, y, weights, centre, intercept=intercept), summary, intercept=intercept)
+    return from_triangle(triangle(x, y, weights, centre, intercept=intercept), summary, intercept=intercept, floor=floor)
 
 
-def from_moments(summary: Moments, *, intercept: bool = True) -> LeastSquares | None:
+def from_moments(summary: Moments, *, intercept: bool = True, floor: Floats | float = 0.0) -> LeastSquares | None:
     """Regress the last column on the others by Cholesky, or return None if that would not be accurate."""
     cross = summary.cross if intercept else summary.uncentred().cross
     norms = np.sqrt(np.maximum(cross.diagonal()[:-1], 0))
-    kept = norms > _rounding_floor(summary)
+    kept = norms > np.maximum(_rounding_floor(summary), floor)
     scale = norms[kept]
     root = np.empty((0, 0))
     if kept.any():
@@ -118,10 +133,10 @@ def qr_triangle(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def from_triangle(r: Floats, summary: Moments, *, intercept: bool = True) -> LeastSquares:
+def from_triangle(r: Floats, summary: Moments, *, intercept: bool = True, floor: Floats | float = 0.0) -> LeastSquares:
     """Solve from R by Householder steps with limited pivoting: a column with nothing of its own is passed over."""
     r = r.copy()
-    least = np.maximum(ALIAS_TOLERANCE * np.linalg.norm(r[:, :-1], axis=0), _rounding_floor(summary))
+    least = np.maximum(ALIAS_TOLERANCE * np.linalg.norm(r[:, :-1], axis=0), np.maximum(_rounding_floor(summary), floor))
     kept, rank = np.zeros(len(least), dtype=bool), 0
     for j in range(len(least)):
         rest = r[rank : j + 1, j:]

@@ -1,6 +1,7 @@
 """Moments taken once a fold and merged, so that cross-validation costs about one pass over the rows."""
 
 from fhat.core.arrays import Floats
+from fhat.core.matrices import is_sparse
 from fhat.design.design import Design
 from fhat.numerics.moments import Moments, complements, moments_by_part
 from fhat.resample.folds import Splits
@@ -14,7 +15,7 @@ def fold_moments(design: Design, y: Floats | None, splits: Splits) -> list[tuple
     A split gets None, and must be refitted, if it lacks a level or a class. The caller checks that the
     blueprint would come out the same in every fold.
     """
-    if 8 * 4 * len(splits) * (design.x.shape[1] + 1) ** 2 > max(MAX_BYTES, design.x.nbytes):
+    if is_sparse(design.x) or 8 * 4 * len(splits) * (design.x.shape[1] + 1) ** 2 > max(MAX_BYTES, design.x.nbytes):
         return [None] * len(splits)
     tests = moments_by_part(design.x, y, design.weights, list(splits.tests))
     if splits.is_partition:

@@ -77,7 +77,7 @@ def cross_validate(
     fold_errors, error, se = summarise(losses, splits, sample.rows.weights)
 
     rows, mean = average_by_row(scores, splits)
-    seen = sample.rows.take(rows)
+    seen = sample.rows if len(rows) == len(sample) else sample.rows.take(rows)
     if sample.classes is None:
         return Validation(error, se, name, fold_errors, seen.realign(mean), None)
     labels = seen.realign(sample.classes[model.decide(mean, sample.classes)], gap=None)
@@ -90,8 +90,9 @@ def held_out_scores(model: Learner, sample: Sample, splits: Splits) -> Floats:
         scores = model.shortcut(sample, splits)
         if scores is None:
             scores = np.full((len(splits.held_out), *(() if sample.classes is None else sample.classes.shape)), np.nan)
-        left = np.unique(splits.split_of[np.isnan(scores.reshape(len(scores), -1)[:, 0])])
         ends = np.cumsum(splits.sizes)
+        unscored = np.isnan(scores.reshape(len(scores), -1)[:, 0])
+        left = np.flatnonzero(np.logical_or.reduceat(unscored, ends - splits.sizes))
         with progress.stage("Cross-validating", len(left)) as advance, progress.listen(None):
 
             def refit(k: int) -> None:
@@ -116,6 +117,10 @@ def fold_scores(model: Learner, sample: Sample, train: Ints, test: Ints) -> Floa
 
 def average_by_row(scores: Floats, splits: Splits) -> tuple[Ints, Floats]:
     """Return the rows that were held out, in order, and the mean of each one's scores."""
+    if splits.is_partition and splits.repeats == 1:
+        rows, places = np.arange(splits.n), np.empty(splits.n, np.int64)
+        places[splits.held_out] = rows
+        return rows, scores.take(places, axis=0)
     times = np.bincount(splits.held_out, minlength=splits.n)
     rows = np.flatnonzero(times)
     sums = [np.bincount(splits.held_out, column, splits.n)[rows] for column in scores.reshape(len(scores), -1).T]
@@ -124,8 +129,9 @@ def average_by_row(scores: Floats, splits: Splits) -> tuple[Ints, Floats]:
 
 def summarise(losses: Floats, splits: Splits, weights: Floats | None) -> tuple[Floats, float, float]:
     """From the losses of `splits.held_out`, return each fold's error, the mean, and its standard error."""
-    held = np.ones(len(losses)) if weights is None else weights[splits.held_out]
-    errors = np.bincount(splits.split_of, held * losses) / np.bincount(splits.split_of, held)
+    held, starts = None if weights is None else weights[splits.held_out], np.cumsum(splits.sizes) - splits.sizes
+    totals = np.add.reduceat(losses if held is None else held * losses, starts, dtype=float)
+    errors = totals / (splits.sizes if held is None else np.add.reduceat(held, starts))
     variance = np.average((losses - errors[0]) ** 2, weights=held) if len(splits) == 1 else np.nan
     error, se = pool(errors[:, None], np.array([variance]), splits, weights)
     return errors, float(error[0]), float(se[0])

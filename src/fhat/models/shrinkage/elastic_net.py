@@ -11,8 +11,9 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, Floats
 from fhat.core.errors import DataError, OptionError, count, suggestion, warn
 from fhat.core.estimator import check_number
+from fhat.core.matrices import is_sparse
 from fhat.core.records import Finding
-from fhat.design.blueprint import Blueprint
+from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.design import Design
 from fhat.design.sample import Task
 from fhat.display.figures import Figure
@@ -63,6 +64,14 @@ class Penalised(Tuned, Classifying):
     def task(self) -> Task:
         return "classification" if self.family in ("binomial", "multinomial") else "regression"
 
+    @property
+    def _encoding(self) -> Encoding:
+        return replace(super()._encoding, sparse="any")
+
+    @property
+    def _takes_sparse(self) -> bool:
+        return self.missing != "impute"
+
     def _check_options(self) -> None:
         super()._check_options()
         check_candidates("lam", self.lam, 0)
@@ -102,17 +111,21 @@ class Penalised(Tuned, Classifying):
         """Return the problem on all rows, and for each split what it can share of that work."""
         sharing = splits if design.blueprint.is_fixed else None
         folds: list[Fold | None] = [None] * (len(splits) if splits else 0)
-        if self.family == "gaussian" and design.x.shape[1] <= len(design):
+        if self.family == "gaussian" and design.x.shape[1] <= len(design) and not is_sparse(design.x):
             pairs = fold_moments(design, design.net_y, sharing) if sharing else []
             folds = [pair and (GramProblem(pair[0], design.intercept), pair[1]) for pair in pairs] or folds
             whole = next((pair[0] + pair[1] for pair in pairs if pair and splits and splits.trains is None), None)
             return GramProblem(whole or moments(design.x, design.net_y, design.weights), design.intercept), folds
-        y = design.y
+        y, kind = design.y, RowProblem
+        if is_sparse(design.x):
+            from fhat.numerics.sparse_path import SparseProblem
+
+            kind = SparseProblem
         if self.family == "binomial":
             y = self._binary_response(design, 'use family="multinomial"')
         elif self.family == "multinomial":
             y = y == np.arange(y.max() + 1)[:, None]
-        problem = RowProblem.of(
+        problem = kind.of(
             design.x, np.atleast_2d(y), design.weights, design.offset, self.family, design.intercept
         )
         if sharing:

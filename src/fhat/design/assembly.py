@@ -1,0 +1,96 @@
+"""From the variables' values to the design matrix, dense or sparse."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fhat.core import parallel
+from fhat.core.arrays import Array, Floats, blocks
+from fhat.core.matrices import Matrix
+from fhat.core.memory import require_memory
+from fhat.design.factor import Levels
+
+BLOCK_CELLS = 2**17  # A block of rows is written a column at a time, and so must stay in the cache.
+
+
+class Piece(NamedTuple):
+    """One variable's share in a term: numbers, as row × column, or else codes for the last `width` of `levels`."""
+
+    values: Array
+    width: int
+    levels: Levels | None = None
+
+    def columns(self, rows: Array | slice) -> Floats:
+        if self.levels is None:
+            return self.values[rows]
+        return self.levels.indicators(self.values[rows], first=len(self.levels.labels) - self.width)
+
+    def entries(self) -> tuple[Array, Array]:
+        """Return each row's columns and their values. A row with no indicator to set has a zero."""
+        if self.levels is None:
+            return np.broadcast_to(np.arange(self.width), self.values.shape), self.values
+        columns = self.values[:, None] - (len(self.levels.labels) - self.width)
+        return np.maximum(columns, 0), columns >= 0
+
+
+Terms: TypeAlias = Sequence[tuple[Sequence[Piece], slice]]
+"""Each term's pieces, and its columns in the design."""
+
+
+def entries_per_row(terms: Terms) -> int:
+    return sum(math.prod(1 if piece.levels else piece.width for piece in pieces) for pieces, _ in terms)
+
+
+def dense_design(terms: Terms, n: int, width: int) -> Floats:
+    x = np.zeros((n, width))
+
+    def fill(rows: slice) -> None:
+        for pieces, span in terms:
+            values, count, levels = pieces[0]
+            if len(pieces) == 1 and levels and count > 2 and (codes := values[rows]).min() >= 0:
+                columns = codes - (len(levels.labels) - count)
+                x[rows].reshape(-1)[np.arange(span.start, len(codes) * width, width) + np.maximum(columns, 0)] = (
+                    columns >= 0
+                )
+            else:
+                x[rows, span] = reduce(_interact, (piece.columns(rows) for piece in pieces))
+
+    parallel.each(fill, blocks(n, max(2048, BLOCK_CELLS // max(width, 1))))
+    return x
+
+
+def sparse_design(terms: Terms, n: int, width: int) -> Matrix:
+    from scipy import sparse
+
+    terms = [(pieces, span) for pieces, span in terms if span.stop > span.start]
+    count, filled, odd = entries_per_row(terms), 0, np.zeros(n, bool)
+    require_memory(12 * n * count, f"A design of {n:,} rows with {count:,} entries each", "use fewer terms")
+    index = np.int32 if n * count < 2**31 else np.int64
+    indices, data = np.empty((n, count), index), np.empty((n, count))
+    for pieces, span in terms:
+        (columns, values), stride = pieces[0].entries(), pieces[0].width
+        for piece in pieces[1:]:
+            theirs, factors = piece.entries()
+            columns = (stride * theirs[:, :, None] + columns[:, None, :]).reshape(n, -1)
+            values, stride = _interact(values, factors), stride * piece.width
+        place = slice(filled, filled := filled + values.shape[1])
+        indices[:, place], data[:, place] = columns + span.start, values
+        for piece in pieces:
+            odd |= piece.levels is not None and piece.values < 0
+    data[odd] = 0
+    x = sparse.csr_array((data.ravel(), indices.ravel(), np.arange(n + 1, dtype=index) * count), shape=(n, width))
+    x.eliminate_zeros()
+    if len(rows := np.flatnonzero(odd)):  # An unseen level is a mix of all the levels, which fills its row.
+        require_memory(40 * len(rows) * width, f"Averaging the levels for {len(rows):,} rows", "merge the rare levels")
+        some = [([piece._replace(values=piece.values[rows]) for piece in pieces], span) for pieces, span in terms]
+        mixed = sparse.coo_array(dense_design(some, len(rows), width))
+        x += sparse.csr_array((mixed.data, (rows[mixed.row], mixed.col)), shape=x.shape)
+    return x
+
+
+def _interact(left: Array, right: Array) -> Floats:
+    products = np.multiply(right[:, :, None], left[:, None, :], dtype=float)
+    return products.reshape(len(left), right.shape[1] * left.shape[1])
