@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fhat as fh
-from fhat.core import matrices, memory
+from fhat.core import matrices
 from fhat.design.design import Design
 
 pytestmark = pytest.mark.filterwarnings("ignore::fhat.FhatWarning")

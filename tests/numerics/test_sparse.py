@@ -41,7 +41,10 @@ def test_absorbing_a_factor_equals_dense_least_squares(case, intercept, weightin
     x, y, level = awkward(case, rng)
     absent = {"no first level": 0, "no middle level": 7}.get(weighting, -1)
     w = None if weighting == "none" else rng.uniform(0.2, 3, len(y)) * (level != absent)
-    expected, (fit, null) = least_squares(x, y, w, intercept=intercept), absorb(sparse.csr_array(x), y, w, intercept=intercept)
+    expected, (fit, null) = (
+        least_squares(x, y, w, intercept=intercept),
+        absorb(sparse.csr_array(x), y, w, intercept=intercept),
+    )
     assert_array_equal(fit.kept, expected.kept)
     errors = np.sqrt(expected.covariance().diagonal())
     assert_allclose((fit.coef - expected.coef)[fit.kept] / errors[intercept:], 0, atol=1e-6)
@@ -53,7 +56,7 @@ def test_absorbing_a_factor_equals_dense_least_squares(case, intercept, weightin
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "multinomial"])
-@pytest.mark.parametrize(("l1_ratio", "n", "p"), [(1, 500, 30), (0.5, 500, 30), (0, 500, 30), (1, 100, 500)])
+@pytest.mark.parametrize(("l1_ratio", "n", "p"), [(1, 500, 30), (0.5, 500, 30), (0, 500, 30), (1, 100, 400)])
 def test_sparse_paths_equal_dense_ones(family, l1_ratio, n, p):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(n, p)) * (rng.random((n, p)) < 0.1)
@@ -68,7 +71,10 @@ def test_sparse_paths_equal_dense_ones(family, l1_ratio, n, p):
         "multinomial": np.digitize(noisy, [-0.7, 0.7]) == np.arange(3)[:, None],
     }[family]
     rest = np.atleast_2d(y), rng.uniform(0.5, 2, n), None if family == "multinomial" else rng.normal(size=n) / 9
-    expected, problem = RowProblem.of(x, *rest, family, True), SparseProblem.of(sparse.csr_array(x), *rest, family, True)
+    expected, problem = (
+        RowProblem.of(x, *rest, family, True),
+        SparseProblem.of(sparse.csr_array(x), *rest, family, True),
+    )
     penalty = Penalty(l1_ratio, np.where(np.arange(p) == 4, 0.0, 1.0))
     lams = default_lams(expected, penalty, wide=p > n, count=12)
     assert_allclose(default_lams(problem, penalty, wide=p > n, count=12), lams, rtol=1e-6)

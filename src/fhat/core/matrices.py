@@ -29,6 +29,8 @@ def dense(x: Matrix, what: str) -> Floats:
     """Return `x` as an array, or refuse `what` if that would not fit in memory."""
     if is_sparse(x):
         shape = " × ".join(f"{size:,}" for size in x.shape)
-        require_memory(8 * math.prod(x.shape), f"{what} needs a dense design of {shape}, which", "use fewer columns or levels")
+        require_memory(
+            8 * math.prod(x.shape), f"{what} needs a dense design of {shape}, which", "use fewer columns or levels"
+        )
         x = x.toarray()
     return np.asarray(x)

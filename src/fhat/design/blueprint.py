@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from fhat.core import parallel
-from fhat.core.arrays import Array, Floats, Ints, blocks
+from fhat.core.arrays import Array, Floats, Ints
 from fhat.core.errors import DataError, FormulaError, listing, suggestion
+from fhat.core.matrices import Matrix, should_be_sparse
 from fhat.core.memory import require_memory
 from fhat.core.records import record
+from fhat.design.assembly import Piece, Terms, dense_design, entries_per_row, sparse_design
 from fhat.design.bases import Basis
 from fhat.design.expressions import Column, Expression, columns_in, label
 from fhat.design.factor import GAP, UNSEEN, Factor, Levels, Values
@@ -42,6 +43,8 @@ class Encoding:
     missing: Missing = "drop"
     smooths: bool = False
     """Whether the model fits `s()` and `lo()`."""
+    sparse: Literal["never", "one_factor", "any"] = "never"
+    """Which large designs may be sparse: those that are mostly one factor, or any that are mostly zeros."""
 
 
 class Part(NamedTuple):
@@ -69,7 +72,7 @@ class Blueprint:
     scale: Floats | None = None
 
     @classmethod
-    def learn(cls, formula: Formula, table: Table, encoding: Encoding) -> tuple["Blueprint", Floats, Floats | None]:
+    def learn(cls, formula: Formula, table: Table, encoding: Encoding) -> tuple["Blueprint", Matrix, Floats | None]:
         """Return the blueprint of a table, with its design matrix and offset."""
         if not (encoding.smooths or formula.is_plain):
             for smooth in filter(is_smooth, formula.variables):
@@ -89,7 +92,7 @@ class Blueprint:
             blueprint = blueprint._with_scales(x)
         return blueprint, blueprint._standardized(x), offset
 
-    def apply(self, table: Table, *, average: bool) -> tuple[Floats, Floats | None]:
+    def apply(self, table: Table, *, average: bool) -> tuple[Matrix, Floats | None]:
         """Return the design matrix and offset of new rows. An unseen level is an error, or the `average` level."""
         table = self._conform(table)
         evaluate = Evaluator(self.imputation(table) if self.imputation else table, self.bases)
@@ -225,23 +228,29 @@ class Blueprint:
                 changed[name] = values.spread(numbers, np.nan)
         return table.with_columns(changed) if changed else table
 
-    def _assemble(self, evaluate: Evaluator, values: dict[Expression, Values], average: bool) -> Floats:
+    def _assemble(self, evaluate: Evaluator, values: dict[Expression, Values], average: bool) -> Matrix:
         table = evaluate.table
         if table.matrix is not None and self._is_matrix(table):
             return table.matrix
         n, width = len(table), self.width
+        arrays = {variable: self._array(variable, value, table, average) for variable, value in values.items()}
+        terms = [
+            ([self._piece(part, arrays[part.variable]) for part in parts], span)
+            for parts, span in zip(self.parts, self.spans, strict=True)
+        ]
+        if self._is_sparse(terms, n):
+            return sparse_design(terms, n, width)
         if 8 * n * width > 2**27:
             widest = self.term_names[int(np.argmax([span.stop - span.start for span in self.spans]))]
             require_memory(8 * n * width, f"A design of {n:,} × {width:,}", f"leave out or simplify {widest!r}")
-        arrays = {variable: self._array(variable, value, table, average) for variable, value in values.items()}
-        x = np.empty((n, width))
+        return dense_design(terms, n, width)
 
-        def fill(rows: slice) -> None:
-            for parts, span in zip(self.parts, self.spans, strict=True):
-                x[rows, span] = reduce(_interact, (self._columns(part, arrays[part.variable][rows]) for part in parts))
-
-        parallel.each(fill, blocks(n, 8192))
-        return x
+    def _is_sparse(self, terms: Terms, n: int) -> bool:
+        if self.encoding.sparse == "never" or not should_be_sparse(n, self.width, n * entries_per_row(terms)):
+            return False
+        factors = [pieces for pieces, _ in terms if all(piece.levels for piece in pieces)]
+        widest = max((math.prod(piece.width for piece in pieces) for pieces in factors), default=0)
+        return self.encoding.sparse == "any" or widest >= 2 / 3 * self.width
 
     def _array(self, variable: Expression, values: Values, table: Table, average: bool) -> Array:
         if not isinstance(values, Factor):
@@ -255,12 +264,10 @@ class Blueprint:
             )
         return codes
 
-    def _columns(self, part: Part, values: Array) -> Floats:
-        if part.levels is None:
-            return values
-        if self.encoding.coding == "codes":
-            return np.where(values > GAP, values, np.nan)[:, None]
-        return part.levels.indicators(values, first=len(part.levels.labels) - len(part.suffixes))
+    def _piece(self, part: Part, values: Array) -> Piece:
+        if part.levels is not None and self.encoding.coding == "codes":
+            return Piece(np.where(values > GAP, values, np.nan)[:, None], 1)
+        return Piece(values, len(part.suffixes), part.levels)
 
     def _offset(self, evaluate: Evaluator) -> Floats | None:
         return (
@@ -283,8 +290,3 @@ class Blueprint:
         x = x - self.centre
         x /= self.scale
         return x
-
-
-def _interact(left: Floats, right: Floats) -> Floats:
-    products = np.multiply(right[:, :, None], left[:, None, :], dtype=float)
-    return products.reshape(len(left), right.shape[1] * left.shape[1])

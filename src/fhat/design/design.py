@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fhat.core.arrays import Array, Bools, Floats
-from fhat.core.matrices import Matrix, is_sparse
+from fhat.core.matrices import is_sparse
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.rows import Rows
 from fhat.design.sample import Sample
@@ -20,7 +20,7 @@ class Design:
 
     sample: Sample
     blueprint: Blueprint
-    x: Matrix
+    x: Floats
     offset: Floats | None
 
     @classmethod

@@ -11,11 +11,14 @@ import pandas as pd
 from fhat.core import parallel
 from fhat.core.arrays import Array, Bools, ColumnLike, Floats, TableLike, blocks
 from fhat.core.errors import CellError, DataError, listing, suggestion
+from fhat.core.matrices import Matrix, dense, is_sparse, should_be_sparse
 from fhat.design.factor import GAP, Factor, Values
 from fhat.design.rows import Rows
 from fhat.tables.cells import cells_of, mask, name_rows
 from fhat.tables.meaning import FEW_LEVELS, meaning_of
 from fhat.tables.names import is_text
+
+FEW_ROWS, MANY_ROWS = 100, 50_000
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _DATES = {"datetime", "datetime64", "date"}
@@ -27,7 +30,7 @@ class Table:
 
     rows: Rows
     columns: Mapping[str, Values] = field(default_factory=dict)
-    matrix: Floats | None = None
+    matrix: Matrix = None
     matrix_names: Mapping[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -36,7 +39,7 @@ class Table:
     def __getitem__(self, name: str) -> Values:
         if self.matrix is None or name in self.columns:
             return self.columns[name]
-        return self.matrix[:, self.matrix_names[name]]
+        return _column_of(self.matrix, self.matrix_names[name])
 
     def take(self, positions: Array, *, resampled: bool = True) -> "Table":
         columns = {name: values[positions] for name, values in self.columns.items()}
@@ -49,10 +52,17 @@ class Table:
     def gaps(self) -> dict[str, Bools]:
         """Return where each column that has gaps has them. An infinity is an error."""
         suspects = dict.fromkeys(self.columns)
-        if self.matrix is not None and not all_finite(self.matrix):
+        if self.matrix is not None and is_sparse(self.matrix):
+            flawed = set(self.matrix.indices[~np.isfinite(self.matrix.data)].tolist())
+            suspects |= dict.fromkeys(name for name, j in self.matrix_names.items() if j in flawed)
+        elif self.matrix is not None and not all_finite(self.matrix):
             suspects |= dict.fromkeys(self.matrix_names)
         found = {name: gaps_in(self[name], name, self.rows) for name in suspects}
         return {name: where for name, where in found.items() if where is not None}
+
+
+def _column_of(matrix: Matrix, position: int) -> Floats:
+    return np.asarray(matrix[:, [position]].toarray()[:, 0] if is_sparse(matrix) else matrix[:, position])
 
 
 def all_finite(values: Floats) -> bool:
@@ -81,10 +91,10 @@ def gaps_in(values: Values, name: str, rows: Rows) -> Bools | None:
 class Source:
     """The user's table or array, from which only the columns that are needed get converted."""
 
-    def __init__(self, data: TableLike) -> None:
-        self.data = _frame_or_matrix(data)
+    def __init__(self, data: TableLike, *, sparse: bool = False) -> None:
+        self.data = _frame_or_matrix(data, sparse)
         framed = isinstance(self.data, pd.DataFrame)
-        self.index = self.data.index if framed else pd.RangeIndex(len(self.data))
+        self.index = self.data.index if framed else pd.RangeIndex(self.data.shape[0])
         labels = self.data.columns.tolist() if framed else range(self.data.shape[1])
         self.is_named = framed and labels != list(range(len(labels)))
         self.names = [str(label) for label in labels] if self.is_named else [f"x{j}" for j in range(len(labels))]
@@ -98,7 +108,7 @@ class Source:
         return self.names.index(name)
 
     def raw(self, position: int) -> ColumnLike:
-        return self.data.iloc[:, position] if isinstance(self.data, pd.DataFrame) else self.data[:, position]
+        return self.data.iloc[:, position] if isinstance(self.data, pd.DataFrame) else _column_of(self.data, position)
 
     def table(self, names: Sequence[str], rows: Rows | None = None) -> Table:
         """Return the named columns. Training passes its `rows`; new rows are read as training's were."""
@@ -109,13 +119,28 @@ class Source:
         if len(positions) < len(self.names):
             for name in (name for name in names if self.names.count(name) > 1):
                 raise DataError(f"The table has more than one column named {name!r}: rename all but one.")
-        columns = {}
-        for name in names:
-            column = self.raw(positions[name] if name in positions else self.position(name))
-            columns[name] = values = as_values(column, name, rows)
+        places = [positions[name] if name in positions else self.position(name) for name in names]
+        if not is_training and places and (numbers := self._few_numbers()) is not None:
+            matrix = numbers.take(places, axis=1).astype(float, copy=False)
+            return Table(rows, matrix=matrix, matrix_names=dict(zip(names, range(len(names)), strict=True)))
+
+        def convert(named: tuple[str, ColumnLike]) -> Values:
+            name, column = named
+            values = as_values(column, name, rows)
             if is_training and isinstance(values, Factor) and len(values.levels) > FEW_LEVELS and is_text(column):
                 _refuse_numbers_as_levels(column, name)
-        return Table(rows, columns)
+            return values
+
+        raw = zip(names, map(self.raw, places), strict=True)
+        columns = parallel.each(convert, raw) if len(self) > MANY_ROWS else map(convert, raw)
+        return Table(rows, dict(zip(names, columns, strict=True)))
+
+    def _few_numbers(self) -> Array | None:
+        """Return a small frame as one array, if floats hold it exactly: pandas is slow to hand out each column."""
+        if not isinstance(self.data, pd.DataFrame) or len(self) > FEW_ROWS:
+            return None
+        values: Array = self.data.to_numpy()
+        return values if values.dtype.kind in "if" and not (np.abs(values) >= 2**53).any() else None
 
 
 def _refuse_numbers_as_levels(column: pd.Series, name: str) -> None:
@@ -129,11 +154,21 @@ def _refuse_numbers_as_levels(column: pd.Series, name: str) -> None:
         )
 
 
-def _frame_or_matrix(data: TableLike) -> Any:
+def _frame_or_matrix(data: TableLike, sparse: bool) -> Any:
     if isinstance(data, pd.DataFrame):
         return data
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
-        raise DataError("This model does not take sparse input: pass X.toarray().")
+        if not sparse:
+            raise DataError(
+                "This model does not take sparse input: pass X.toarray(), or use Ridge, Lasso or ElasticNet "
+                'without missing="impute".'
+            )
+        if data.ndim == 2 and data.dtype.kind in "iufb" and should_be_sparse(data.shape[0], data.shape[1], data.nnz):
+            matrix = sys.modules["scipy.sparse"].csr_array(data, dtype=np.float64, copy=True)
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+            return matrix
+        data = dense(data, "Sparse input that is so full")
     if isinstance(data, Mapping):
         return pd.DataFrame(data) if any(np.ndim(value) for value in data.values()) else pd.DataFrame([data])
     if hasattr(data, "schema"):

@@ -59,7 +59,7 @@ class Model(Estimator):
     @property
     def _takes_sparse(self) -> bool:
         """Whether `X` may be a SciPy sparse matrix."""
-        return False
+        return self._encoding.sparse == "any" and self._encoding.missing != "impute"
 
     def _fit(self, design: Design) -> None:
         raise NotImplementedError
@@ -93,7 +93,7 @@ class Model(Estimator):
         groups together and times in order. If the fit fails, the model stays as it was.
         """
         with parallel.threads(self.n_jobs):
-            source = Source(X, sparse=self._takes_sparse)
+            source = self._wrap(X)
             fitted = self.fitted_to(self.gather(source, y, sample_weight, group, time))
         fitted.columns_, fitted.named_ = tuple(source.names), source.is_named
         options = self.get_params(deep=False)
@@ -146,7 +146,7 @@ class Model(Estimator):
         self._check_options()
         if isinstance(cv := getattr(self, "cv", None), Folds):
             group, time = cv.group if group is None else group, cv.time if time is None else time
-        source = X if isinstance(X, Source) else Source(X, sparse=self._takes_sparse)
+        source = X if isinstance(X, Source) else self._wrap(X)
         sample = gather(
             source, self.formula, y, task=self.task, missing=self.missing, weights=sample_weight, group=group, time=time
         )
@@ -195,9 +195,12 @@ class Model(Estimator):
             return f"{formula.response} ~ {count(len(formula.terms), 'column')}"
         return self.formula or str(formula)
 
+    def _wrap(self, X: TableLike) -> Source:
+        return Source(X, sparse=hasattr(type(X), "nnz") and self._takes_sparse)
+
     def _source(self, X: TableLike) -> Source:
         """Wrap new rows. Columns match by name where both tables have names, and else by position."""
-        source, expected = Source(X, sparse=self._takes_sparse), self.columns_
+        source, expected = self._wrap(X), self.columns_
         if not (source.is_named and self.named_):
             if len(source.names) != len(expected):
                 raise DataError(

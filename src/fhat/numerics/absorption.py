@@ -23,7 +23,7 @@ def absorb(x: Matrix, y: Floats, weights: Floats | None, *, intercept: bool) -> 
     totals, weight = np.bincount(codes, w, len(factor) + 1), float(w.sum())
     origin = z[np.argmax(w)] * intercept  # About one of its values, a constant is exactly zero.
     z -= origin
-    means = np.column_stack([np.bincount(codes, w * column, len(totals)) for column in z.T])
+    means = np.column_stack([np.bincount(codes, w * column, len(totals)) for column in z.T]).astype(float)
     means /= np.where(totals > 0, totals, 1)[:, None]
     grand = totals @ means / weight
     between = totals @ np.square(means - grand)

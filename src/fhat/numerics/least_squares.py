@@ -86,7 +86,9 @@ def least_squares(
     if fit is not None and fit.rss >= MIN_RESIDUAL_SHARE * fit.tss:
         return fit
     centre = summary.mean if intercept else np.zeros_like(summary.mean)
-    return from_triangle(triangle(x, y, weights, centre, intercept=intercept), summary, intercept=intercept, floor=floor)
+    return from_triangle(
+        triangle(x, y, weights, centre, intercept=intercept), summary, intercept=intercept, floor=floor
+    )
 
 
 def from_moments(summary: Moments, *, intercept: bool = True, floor: Floats | float = 0.0) -> LeastSquares | None:

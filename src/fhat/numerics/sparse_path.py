@@ -51,7 +51,7 @@ class SparseProblem(RowProblem):
     def _location(self) -> tuple[Floats, Floats]:
         z, weights = self.z.T, self.weights
         mean, held = weights @ z, np.repeat(weights, np.diff(z.indptr))
-        variance = np.bincount(z.indices, held * np.square(z.data - mean[z.indices]), len(mean))
+        variance = np.bincount(z.indices, held * np.square(z.data - mean[z.indices]), len(mean)).astype(float)
         has_zeros = np.bincount(z.indices, held > 0, len(mean)) < np.count_nonzero(weights)
         variance += has_zeros * (1 - np.bincount(z.indices, held, len(mean))) * mean**2
         variance[variance < 1e-18 * mean**2] = 0  # What rounding the mean of a constant leaves.
@@ -66,7 +66,8 @@ class SparseProblem(RowProblem):
             return np.asarray(variance * np.linalg.eigvalsh((a @ a.T).toarray() - np.outer(mean, mean)))
         product = LinearOperator((p, p), lambda v: a @ (a.T @ v) - mean * (mean @ v), dtype=float)
         start = np.random.default_rng(0).normal(size=p)
-        return variance * np.append(eigsh(product, 1, v0=start, tol=1e-3)[0] if shrink.any() else [], 1.0)
+        top = eigsh(product, 1, v0=start, tol=1e-3)[0][0] if shrink.any() else 1.0
+        return np.array([variance, variance * top])
 
     def _is_wide(self, penalised: int) -> bool:
         return False
@@ -118,7 +119,7 @@ class SparseContinuation:
             if is_quadratic and len(members) == self.allowed.sum():  # The model is the loss: no row need be read.
                 self.beta[members], self.slope[members] = beta, slope
                 return solved
-            length = step[members] @ (self.slope[members] - slope) + l2 @ step**2
+            length = float(step[members] @ (self.slope[members] - slope) + l2 @ step**2)
             if length < self.tolerance:
                 return solved
             whole = self._advance(step, l1, l2)
@@ -173,7 +174,7 @@ class SparseContinuation:
 
 
 def _descend(hessian: Matrix, slope: Floats, beta: Floats, l1: Floats, l2: Floats, tolerance: float) -> bool:
-    """Minimise a penalised quadratic in place, until no coordinate can gain `tolerance`; return whether it got there."""
+    """Minimise a penalised quadratic in place, until no coordinate can gain `tolerance`; return whether it did."""
     rows, diagonal = (frozen(hessian.indptr, np.int64), frozen(hessian.indices, np.int64)), hessian.diagonal()
     for done in range(MAX_ROUNDS):
         parallel.checkpoint()

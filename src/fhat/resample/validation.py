@@ -99,7 +99,7 @@ def held_out_scores(model: Learner, sample: Sample, splits: Splits) -> Floats:
                 scores[ends[k] - splits.sizes[k] : ends[k]] = fold_scores(model, sample, *splits[k])
                 advance(1)
 
-            parallel.each(refit, left)
+            parallel.each(refit, left.tolist())
     return scores
 
 

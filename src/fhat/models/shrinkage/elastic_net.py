@@ -68,10 +68,6 @@ class Penalised(Tuned, Classifying):
     def _encoding(self) -> Encoding:
         return replace(super()._encoding, sparse="any")
 
-    @property
-    def _takes_sparse(self) -> bool:
-        return self.missing != "impute"
-
     def _check_options(self) -> None:
         super()._check_options()
         check_candidates("lam", self.lam, 0)
@@ -125,9 +121,7 @@ class Penalised(Tuned, Classifying):
             y = self._binary_response(design, 'use family="multinomial"')
         elif self.family == "multinomial":
             y = y == np.arange(y.max() + 1)[:, None]
-        problem = kind.of(
-            design.x, np.atleast_2d(y), design.weights, design.offset, self.family, design.intercept
-        )
+        problem = kind.of(design.x, np.atleast_2d(y), design.weights, design.offset, self.family, design.intercept)
         if sharing:
             folds = [(problem, None) if usable else None for usable in sharing.keep_all(design.categories())]
         return problem, folds
