@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fhat.core import parallel
-from fhat.core.arrays import Array, Floats, blocks
+from fhat.core.arrays import Array, Floats, Ints, blocks
 from fhat.core.matrices import Matrix
 from fhat.core.memory import require_memory
 from fhat.design.factor import Levels
+from fhat.numerics.level_moments import level_moments
+from fhat.numerics.moments import Moments
 
+MIN_DEFERRED_CELLS = 2**20
 BLOCK_CELLS = 2**17  # A block of rows is written a column at a time, and so must stay in the cache.
 
 
@@ -38,6 +43,41 @@ class Piece(NamedTuple):
 
 Terms: TypeAlias = Sequence[tuple[Sequence[Piece], slice]]
 """Each term's pieces, and its columns in the design."""
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A dense design of main effects that is not built yet. Least squares needs only its moments."""
+
+    terms: Terms
+    shape: tuple[int, int]
+
+    @staticmethod
+    def suits(terms: Terms, n: int, width: int) -> bool:
+        """Whether the design is large, and each term is numbers, or a factor with a known level in every row."""
+        return n * width >= MIN_DEFERRED_CELLS and all(
+            len(pieces) == 1 and (pieces[0].levels is None or pieces[0].values.min() >= 0) for pieces, _ in terms
+        )
+
+    def build(self) -> Floats:
+        return dense_design(self.terms, *self.shape)
+
+    def moments(self, y: Floats, parts: Sequence[Ints | range]) -> list[Moments]:
+        """Return the moments of the columns and then `y`, over each set of rows."""
+        pieces = [pieces[0] for pieces, _ in self.terms]
+        numbers = [*(column for piece in pieces if not piece.levels for column in piece.values.T), y]
+        factors, sizes, order = [], list[int](), list[int]()
+        free = iter(range(len(numbers)))
+        for values, width, levels in pieces:
+            if levels is None:
+                order += islice(free, width)
+                continue
+            factors.append(values)
+            sizes.append(len(levels.labels))
+            order += range(len(numbers) + sum(sizes) - width, len(numbers) + sum(sizes))
+        order += free
+        found = level_moments(numbers, factors, sizes, parts)
+        return [Moments(m.n, m.weight, m.mean[order], m.cross[np.ix_(order, order)]) for m in found]
 
 
 def entries_per_row(terms: Terms) -> int:

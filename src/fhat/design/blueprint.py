@@ -14,7 +14,7 @@ from fhat.core.errors import DataError, FormulaError, listing, suggestion
 from fhat.core.matrices import Matrix, should_be_sparse
 from fhat.core.memory import require_memory
 from fhat.core.records import record
-from fhat.design.assembly import Piece, Terms, dense_design, entries_per_row, sparse_design
+from fhat.design.assembly import Deferred, Piece, Terms, dense_design, entries_per_row, sparse_design
 from fhat.design.bases import Basis
 from fhat.design.expressions import Column, Expression, columns_in, label
 from fhat.design.factor import GAP, UNSEEN, Factor, Levels, Values
@@ -44,7 +44,10 @@ class Encoding:
     smooths: bool = False
     """Whether the model fits `s()` and `lo()`."""
     sparse: Literal["never", "one_factor", "any"] = "never"
-    """Which large designs may be sparse: those that are mostly one factor, or any that are mostly zeros."""
+    """Which large designs may be sparse: those that are mostly one factor, or any that are mostly zeros.
+
+    With either, a large dense design may be `Deferred`.
+    """
 
 
 class Part(NamedTuple):
@@ -228,7 +231,7 @@ class Blueprint:
                 changed[name] = values.spread(numbers, np.nan)
         return table.with_columns(changed) if changed else table
 
-    def _assemble(self, evaluate: Evaluator, values: dict[Expression, Values], average: bool) -> Matrix:
+    def _assemble(self, evaluate: Evaluator, values: dict[Expression, Values], average: bool) -> Matrix | Deferred:
         table = evaluate.table
         if table.matrix is not None and self._is_matrix(table):
             return table.matrix
@@ -243,6 +246,8 @@ class Blueprint:
         if 8 * n * width > 2**27:
             widest = self.term_names[int(np.argmax([span.stop - span.start for span in self.spans]))]
             require_memory(8 * n * width, f"A design of {n:,} × {width:,}", f"leave out or simplify {widest!r}")
+        if self.encoding.sparse != "never" and not self.encoding.standardize and Deferred.suits(terms, n, width):
+            return Deferred(terms, (n, width))
         return dense_design(terms, n, width)
 
     def _is_sparse(self, terms: Terms, n: int) -> bool:

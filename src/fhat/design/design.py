@@ -1,14 +1,32 @@
 """A sample with its design matrix: what a model's solver is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
-from fhat.core.arrays import Array, Bools, Floats
+from fhat.core.arrays import Array, Bools, Floats, Ints
 from fhat.core.matrices import is_sparse
+from fhat.design.assembly import Deferred
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.rows import Rows
 from fhat.design.sample import Sample
+from fhat.numerics.moments import Moments, moments_by_part
+
+
+class _BuiltOnDemand:
+    """A field that may be given a `Deferred` matrix, and builds it when it is first read."""
+
+    def __set__(self, design: "Design", x: Floats | Deferred) -> None:
+        vars(design)["x"] = x
+
+    def __get__(self, design: "Design | None", _: type | None = None) -> Floats:
+        if design is None:
+            raise AttributeError("x")  # This tells the dataclass that the field has no default.
+        if isinstance(x := vars(design)["x"], Deferred):
+            x = vars(design)["x"] = x.build()
+        return cast(Floats, x)
 
 
 @dataclass(frozen=True)
@@ -20,8 +38,8 @@ class Design:
 
     sample: Sample
     blueprint: Blueprint
-    x: Floats
-    offset: Floats | None
+    x: _BuiltOnDemand = _BuiltOnDemand()
+    offset: Floats | None = None
 
     @classmethod
     def learn(cls, sample: Sample, encoding: Encoding) -> "Design":
@@ -44,11 +62,30 @@ class Design:
         return Design(self.sample.take(positions), self.blueprint, self.x[positions], offset)
 
     def __len__(self) -> int:
-        return int(self.x.shape[0])
+        return self.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of `x`. Asking for it does not build a deferred one, nor does `is_sparse`, or `moments`."""
+        return cast(tuple[int, int], vars(self)["x"].shape)
+
+    @property
+    def is_deferred(self) -> bool:
+        return isinstance(vars(self)["x"], Deferred)
+
+    @property
+    def is_sparse(self) -> bool:
+        return not self.is_deferred and is_sparse(self.x)
+
+    def moments(self, y: Floats | None, parts: Sequence[Ints] | None = None) -> list[Moments]:
+        """Return the weighted moments of a dense [x, y] over each set of rows in `parts`, or else over all."""
+        if isinstance(x := vars(self)["x"], Deferred) and self.weights is None and y is not None and y.ndim == 1:
+            return x.moments(y, [range(len(self))] if parts is None else parts)
+        return moments_by_part(self.x, y, self.weights, [np.arange(len(self))] if parts is None else parts)
 
     def finite_rows(self) -> Bools:
         """Return which rows of `x` have only finite values."""
-        if is_sparse(self.x):
+        if self.is_sparse:
             return np.asarray(np.isfinite(self.x @ np.zeros(self.x.shape[1])))
         return np.asarray(np.isfinite(self.x).all(axis=1))
 

@@ -85,6 +85,8 @@ class Levels:
 
     def codes(self, factor: Factor) -> Ints:
         """Return each row's position among these levels, `GAP` or `UNSEEN`."""
+        if tuple(factor.labels) == self.labels:
+            return factor.codes
         return factor.spread(np.array([self._positions.get(label, UNSEEN) for label in factor.labels], np.int64), GAP)
 
     def indicators(self, codes: Ints, first: int) -> Floats:

@@ -32,6 +32,8 @@ class Table:
     columns: Mapping[str, Values] = field(default_factory=dict)
     matrix: Matrix = None
     matrix_names: Mapping[str, int] = field(default_factory=dict)
+    origin: Any = None
+    """The series that `columns` are views of. While they are held, pandas copies them before a user's edit."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,7 +49,7 @@ class Table:
         return Table(self.rows.take(positions, resampled=resampled), columns, matrix, self.matrix_names)
 
     def with_columns(self, columns: Mapping[str, Values]) -> "Table":
-        return Table(self.rows, {**self.columns, **columns}, self.matrix, self.matrix_names)
+        return Table(self.rows, {**self.columns, **columns}, self.matrix, self.matrix_names, self.origin)
 
     def gaps(self) -> dict[str, Bools]:
         """Return where each column that has gaps has them. An infinity is an error."""
@@ -57,8 +59,9 @@ class Table:
             suspects |= dict.fromkeys(name for name, j in self.matrix_names.items() if j in flawed)
         elif self.matrix is not None and not all_finite(self.matrix):
             suspects |= dict.fromkeys(self.matrix_names)
-        found = {name: gaps_in(self[name], name, self.rows) for name in suspects}
-        return {name: where for name, where in found.items() if where is not None}
+        run = parallel.each if len(self) > MANY_ROWS else map
+        found = run(lambda name: gaps_in(self[name], name, self.rows), suspects)
+        return {name: where for name, where in zip(suspects, found, strict=True) if where is not None}
 
 
 def _column_of(matrix: Matrix, position: int) -> Floats:
@@ -131,9 +134,9 @@ class Source:
                 _refuse_numbers_as_levels(column, name)
             return values
 
-        raw = zip(names, map(self.raw, places), strict=True)
+        raw = list(zip(names, map(self.raw, places), strict=True))
         columns = parallel.each(convert, raw) if len(self) > MANY_ROWS else map(convert, raw)
-        return Table(rows, dict(zip(names, columns, strict=True)))
+        return Table(rows, dict(zip(names, columns, strict=True)), origin=raw)
 
     def _few_numbers(self) -> Array | None:
         """Return a small frame as one array, if floats hold it exactly: pandas is slow to hand out each column."""

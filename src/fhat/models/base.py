@@ -11,7 +11,6 @@ from fhat.core.arrays import Array, ColumnLike, TableLike
 from fhat.core.errors import DataError, FormulaError, OptionError, count, listing
 from fhat.core.estimator import Estimator, check_choice
 from fhat.core.files import PathLike
-from fhat.core.matrices import is_sparse
 from fhat.core.records import Finding
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.design import Design
@@ -223,7 +222,7 @@ class Model(Estimator):
                 )
             table = table.take(~lost)
         design = self._encode(table)
-        if missing != "route" and not blueprint.formula.is_plain and (is_sparse(design.x) or not all_finite(design.x)):
+        if missing != "route" and not blueprint.formula.is_plain and (design.is_sparse or not all_finite(design.x)):
             design = design.take(np.flatnonzero(design.finite_rows()))
         if design.offset is not None and not all_finite(design.offset):
             design = design.take(np.isfinite(design.offset))

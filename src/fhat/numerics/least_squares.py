@@ -82,13 +82,18 @@ def least_squares(
 
         return absorb(x, y, weights, intercept=intercept)[0]
     summary = moments(x, y, weights)
-    fit = from_moments(summary, intercept=intercept, floor=floor)
-    if fit is not None and fit.rss >= MIN_RESIDUAL_SHARE * fit.tss:
+    if fit := accurate_fit(summary, intercept=intercept, floor=floor):
         return fit
     centre = summary.mean if intercept else np.zeros_like(summary.mean)
     return from_triangle(
         triangle(x, y, weights, centre, intercept=intercept), summary, intercept=intercept, floor=floor
     )
+
+
+def accurate_fit(summary: Moments, *, intercept: bool, floor: Floats | float = 0.0) -> LeastSquares | None:
+    """Return the fit from the moments alone, if both its coefficients and its RSS are accurate."""
+    fit = from_moments(summary, intercept=intercept, floor=floor)
+    return fit if fit is not None and fit.rss >= MIN_RESIDUAL_SHARE * fit.tss else None
 
 
 def from_moments(summary: Moments, *, intercept: bool = True, floor: Floats | float = 0.0) -> LeastSquares | None:

@@ -11,7 +11,6 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, Floats
 from fhat.core.errors import DataError, OptionError, count, suggestion, warn
 from fhat.core.estimator import check_number
-from fhat.core.matrices import is_sparse
 from fhat.core.records import Finding
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.design import Design
@@ -26,7 +25,7 @@ from fhat.models.tuned import Tuned, check_candidates, is_fixed
 from fhat.numerics.elastic_net import CoefficientPath, GramProblem, Penalty, RowProblem, default_lams
 from fhat.numerics.families import poisson_deviance
 from fhat.numerics.least_squares import MIN_RESIDUAL_SHARE
-from fhat.numerics.moments import Moments, moments
+from fhat.numerics.moments import Moments
 from fhat.resample.folds import Splits
 from fhat.resample.losses import Loss
 from fhat.resample.shared import fold_moments
@@ -83,7 +82,7 @@ class Penalised(Tuned, Classifying):
         splits = None if is_fixed(self.lam) else self._splits(design)
         problem, folds = self._problems(design, splits)
         if self.lam is None:
-            lams = default_lams(problem, penalty, wide=design.x.shape[1] > len(design))
+            lams = default_lams(problem, penalty, wide=design.shape[1] > len(design))
         else:
             lams = np.array(self.lam, dtype=float, ndmin=1)
         grid = Grid(pd.Index(lams, name="lam"), complexity=-lams)
@@ -107,13 +106,13 @@ class Penalised(Tuned, Classifying):
         """Return the problem on all rows, and for each split what it can share of that work."""
         sharing = splits if design.blueprint.is_fixed else None
         folds: list[Fold | None] = [None] * (len(splits) if splits else 0)
-        if self.family == "gaussian" and design.x.shape[1] <= len(design) and not is_sparse(design.x):
+        if self.family == "gaussian" and design.shape[1] <= len(design) and not design.is_sparse:
             pairs = fold_moments(design, design.net_y, sharing) if sharing else []
             folds = [pair and (GramProblem(pair[0], design.intercept), pair[1]) for pair in pairs] or folds
             whole = next((pair[0] + pair[1] for pair in pairs if pair and splits and splits.trains is None), None)
-            return GramProblem(whole or moments(design.x, design.net_y, design.weights), design.intercept), folds
+            return GramProblem(whole or design.moments(design.net_y)[0], design.intercept), folds
         y, kind = design.y, RowProblem
-        if is_sparse(design.x):
+        if design.is_sparse:
             from fhat.numerics.sparse_path import SparseProblem
 
             kind = SparseProblem
