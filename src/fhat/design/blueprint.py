@@ -231,7 +231,7 @@ class Blueprint:
                 changed[name] = values.spread(numbers, np.nan)
         return table.with_columns(changed) if changed else table
 
-    def _assemble(self, evaluate: Evaluator, values: dict[Expression, Values], average: bool) -> Matrix | Deferred:
+    def _assemble(self, evaluate: Evaluator, values: dict[Expression, Values], average: bool) -> Matrix:
         table = evaluate.table
         if table.matrix is not None and self._is_matrix(table):
             return table.matrix

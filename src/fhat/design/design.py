@@ -24,9 +24,10 @@ class _BuiltOnDemand:
     def __get__(self, design: "Design | None", _: type | None = None) -> Floats:
         if design is None:
             raise AttributeError("x")  # This tells the dataclass that the field has no default.
-        if isinstance(x := vars(design)["x"], Deferred):
-            x = vars(design)["x"] = x.build()
-        return cast(Floats, x)
+        held = vars(design)
+        if design.is_deferred and "built" not in held:
+            held["built"] = held["x"].build()
+        return cast(Floats, held.get("built", held["x"]))
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Design:
 
     @property
     def is_deferred(self) -> bool:
+        """Whether `x` is built from the table's columns only when it is first read."""
         return isinstance(vars(self)["x"], Deferred)
 
     @property

@@ -42,7 +42,9 @@ def level_moments(
     size = max(4 * TASK_ROWS, 64 * (count + len(numbers)))
     tasks = [(k, part[block]) for k, part in enumerate(parts) for block in blocks(len(part), size)]
     pieces = parallel.each(lambda task: of_rows(task[1]), tasks)
-    return [merge([piece for (k, _), piece in zip(tasks, pieces, strict=True) if k == own]) for own in range(len(parts))]
+    return [
+        merge([piece for (k, _), piece in zip(tasks, pieces, strict=True) if k == own]) for own in range(len(parts))
+    ]
 
 
 @kernel(reorder=True)
