@@ -94,6 +94,17 @@ def test_a_pipe(tmp_path):
             ("cp1252", words)
             for words in ("España Málaga", "Müller Köln", "São Conceição", "µg °C", "Bob’s café", "€a £b")
         ],
+        *[
+            ("cp1252", words)
+            for words in ("Sète Nîmes", "déçu à côté", "Tromsø Næstved", "m³ ¿qué?", "n°1 n°2", "così più è")
+        ],
+        *[(name, words) for name in ("utf-16-le", "utf-16-be") for words in ("north south", "Тверь Омск", "Köln 北京")],
+        ("cp1251", "Москва Тверь Казань"),
+        ("shift_jis", "東京 大阪 さいたま"),
+        ("euc_kr", "김민수 이서연 박지훈"),
+        ("big5", "台北 高雄 花蓮"),
+        ("cp1250", "mężczyzna wyższe średnie"),
+        ("gbk", "红 绿 蓝"),
         ("gbk", "北京 上海 广州"),
     ],
 )
@@ -108,8 +119,6 @@ def test_a_rare_encoding_is_announced_and_can_be_named(read):
         read("城市,收入\n北京,1\n上海,2\n".encode("gbk"))
     with pytest.warns(fh.FhatWarning, match=r"cp1252, which gives 'Gdañsk'.*cp1250"):
         read("a,b\nGdańsk,1\n".encode("cp1250"))
-    with pytest.raises(fh.DataError, match=r"--encoding.*utf-16-le"):
-        read("a,b\nx,1\n".encode("utf-16-le"))
     for word, encoding in [("Łódź", "cp1250"), ("Тверь", "cp1251"), ("東京", "cp932"), ("x", "utf-16-le")]:
         assert read(f"a,b\n{word},1\n".encode(encoding), encoding=encoding).a[0] == word
 
@@ -191,6 +200,20 @@ def test_numbers_that_are_known_to_be_dates(column):
             {"dates": "mdy"},
             pd.Timestamp("2024-03-04"),
         ),
+        *[
+            (
+                f"k,v\na,{day}\n",
+                rf"'v' has '{day}' in row 2.*day or the year.*dates='ymd' \(--dates",
+                {"dates": "ymd"},
+                pd.Timestamp("2024-03-25"),
+            )
+            for day in ("24-03-25", "24/03/25", "24.03.25", "24/3/25")
+        ],
+        ("k,v\na,01/01/24\n", "day, the month or the year", {"dates": "dmy"}, pd.Timestamp("2024-01-01")),
+        ('k,v\na,"1,2"\n', r"'v' has '1,2' in row 2.*number or a list.*--decimal.*--kind", {"decimal": ","}, 1.2),
+        ('k,v\n"1,2",1.234\n', r"'k' has '1,2'.*a list", {"kinds": {"k": "nominal"}}, 1.234),
+        ('k,v\n1.5,3\n2.5,"10,2"\n', r"'v' has '10,2' in row 3.*a list", {"decimal": "."}, "10,2"),
+        ("k\tv\n1\t1.234\n2\t1.234\n1,2\t1.234\n", r"'k' has '1,2'.*a list", {"decimal": "."}, 1.234),
         ('k,v\na,5\nb,"1,234"\n', r"'v' has '1,234' in row 3.*1234 or 1.234.*--decimal", {"decimal": "."}, 1234),
         ("k;v\na;1.234\n", r"'v' has '1.234' in row 2.*--decimal", {"decimal": ","}, 1234),
         ("k,v\na,1\nb\nc,3\n", r"Row 3 has 1 cell, and the header has 2.*--repair", {"repair": True}, 3),
@@ -254,6 +277,59 @@ def test_a_lone_column(read, text, values):
 def test_a_lone_column_with_spaces_in_its_name_and_values(read):
     assert read("Sale price\n10 €\n20 €\n").to_dict("list") == {"Sale price": [10, 20]}
     assert read("Start time\n2024-01-01 10:00\n")["Start time"][0] == pd.Timestamp("2024-01-01 10:00")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Full name", "Ann Lee", "Bo Chan"],
+        ["Name of school", "Oak Hill High", "Elm Park Academy"],
+        ["Room name", "Room 12", "Room 7"],
+        ["Net weight", "5 kg", "7.5 kg"],
+        ["Due date", "March 2024", "April 2024"],
+    ],
+)
+def test_phrases_are_not_split_in_silence(read, lines):
+    text, name = "\n".join(lines), lines[0]
+    with pytest.raises(fh.DataError, match=f"'{name}' is one column or several.*--separator"):
+        read(text)
+    assert list(read(text, separator="none")) == [name]
+    assert read(text, kinds={name: "nominal"})[name].tolist() == lines[1:]
+    assert list(read(text, separator="space")) == list(read(text.replace(" ", "  "))) == name.split()
+
+
+def test_other_cells_show_where_a_short_year_is(read, column):
+    assert column("99-03-25", "24-03-25")[1] == pd.Timestamp("2024-03-25")
+    assert column("25-03-99", "24-03-25")[1] == pd.Timestamp("2025-03-24")
+    assert read("a,b\n25/03/2024,24/03/25\n").b[0] == pd.Timestamp("2025-03-24")
+    with pytest.warns(fh.FhatWarning, match="'31/04/24' in row 3"):  # A slip, though 2031-04-24 is a date.
+        column("25/03/24", "31/04/24", "26/03/24", "27/03/24", "28/03/24")
+
+
+def test_a_sure_decimal_comma_shows_that_others_are_no_lists(read):
+    assert read('a,b,c\n"1,2","3,05",1.234\n').iloc[0].tolist() == [1.2, 3.05, 1234]
+
+
+@pytest.mark.parametrize("kind", ["nominal", "binary"])
+def test_a_known_level_is_no_gap(read, kind):
+    table = read("Region,other,x\nNA,NA,1\n", kinds={"region": kind}, levels={"region": ["EU", "NA"]})
+    assert table.Region[0] == "NA"
+    assert table.other.isna().all()
+    assert read("region\nNA\n?\n", levels={"region": ["NA"]}).region.isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("separator", " ,\t;")
+@pytest.mark.parametrize("cell", ['say "hi"', '5"', '"', 'a", b', '"a" "b"', 'a\\b "c"', 'a "b"\nc'])
+def test_quotes_as_r_escapes_them(read, separator, cell):
+    rows = [['"v"', '"x"'], ['"1"', '"' + cell.replace('"', '\\"') + '"', "1.5"], ['"2"', '"b"', "2"]]
+    text = "".join(separator.join(row) + "\n" for row in rows)
+    assert read(text).to_dict("list") == {"v": [cell, "b"], "x": [1.5, 2]}
+
+
+def test_a_backslash_that_escapes_nothing_stays(read):
+    assert read('v,x\n"C:\\a\\",1\n"D:\\",2\n"b\\""c",3\n').v.tolist() == ["C:\\a\\", "D:\\", 'b\\"c']
+    with pytest.raises(fh.DataError, match=r"Line 3 has .* for a quote.*--repair"):
+        read('v,x\n"a""b",1\n"c \\"d\\" e",2\n')
 
 
 def test_a_last_row_of_sums_needs_no_label(read):

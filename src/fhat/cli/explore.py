@@ -24,10 +24,14 @@ def explore(
 ) -> None:
     """Describe a table's columns, and show what is wrong with the data."""
     from fhat.studies import exploration
+    from fhat.tables.cells import GAPS
 
     if out and out.suffix.lower() not in (".html", ".htm"):  # So a slip cannot put a page in place of a table.
         raise OptionError(f"--out must name an HTML file, such as {out.stem or 'explore'}.html.")
-    found = exploration.explore(reading.read(file), other and reading.read(other), reading.kinds)
+    table = reading.read(file)
+    levels = {name: GAPS.intersection(column) for name, column in table.items() if other and column.dtype.kind == "O"}
+    levels = {name: some for name, some in levels.items() if some}  # Where NA is a region, it is one in both tables.
+    found = exploration.explore(table, other and reading.read(other, levels=levels), reading.kinds)
     found = replace(found, labels=(str(file), str(other)))
     if out:
         found.report(out, title=file.name)

@@ -1,7 +1,7 @@
 """The arguments that every command reads a table by."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
@@ -39,7 +39,9 @@ class Reading:
     gap: Annotated[list[str] | None, _option("--gap", "TEXT", "A value that stands for a gap. May be repeated.")] = None
     sheet: Annotated[str | None, _option("--sheet", "NAME", "A workbook's sheet, by name or number from 1.")] = None
     header: Annotated[int | None, _option("--header", "ROW", "The row of the columns' names, or 0 for none.")] = None
-    separator: Annotated[str | None, _option("--separator", "SIGN", "What parts the cells: ';', tab, space.")] = None
+    separator: Annotated[str | None, _option("--separator", "SIGN", "What parts the cells: ';', tab, space, none.")] = (
+        None
+    )
     decimal: Annotated[str | None, _option("--decimal", "MARK", "The decimal mark: '.' or ','.")] = None
     dates: Annotated[str | None, _option("--dates", "ORDER", "The order in dates: dmy, mdy or ymd.")] = None
     encoding: Annotated[str | None, _option("--encoding", "NAME", "The text's encoding, such as cp1250.")] = None
@@ -54,12 +56,16 @@ class Reading:
                 raise OptionError(f"--kind needs a column and its kind, as in --kind zip=nominal, not {kind!r}.")
         return {name: kind for name, _, kind in pairs}
 
-    def read(self, path: Path, kinds: Mapping[str, str] | None = None) -> "pd.DataFrame":
+    def read(
+        self, path: Path, kinds: Mapping[str, str] | None = None, levels: Mapping[str, Iterable[str]] | None = None
+    ) -> "pd.DataFrame":
         """Read a table, with its rows numbered as in the file. `--kind` overrules the `kinds` that a model learned."""
         from fhat.tables.read import read_table
 
         options = {name: value for name, value in vars(self).items() if name not in ("kind", "gap")}
-        return read_table(path, kinds={**(kinds or {}), **self.kinds}, gaps=self.gap or (), numbered=True, **options)
+        return read_table(
+            path, kinds={**(kinds or {}), **self.kinds}, gaps=self.gap or (), levels=levels, numbered=True, **options
+        )
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fhat.tables.cells import Cells, anywhere, matches, only, replace, sample
+from fhat.tables.cells import Cells, all_match, anywhere, matches, only, replace, sample
 
 ORDERS = {"dmy": "%d %m %Y", "mdy": "%m %d %Y", "ymd": "%Y %m %d"}
 _CENTURIES = {"20": r"[0-3]\d", "19": r"[4-9]\d"}  # A year of two digits is one of 1940 to 2039.
@@ -16,6 +16,8 @@ _MONTH = (
 _DAY, _YEAR, _LONG_YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:\d\d|\d{4})", r"[12]\d{3}"
 _YEAR_FIRST = rf"{_LONG_YEAR}(?:[-/.]\d\d?[-/.]\d\d?|年\d\d?月\d\d?日)"
 _YEAR_LAST = rf"\d\d?/\d\d?/{_YEAR}|\d\d?-\d\d?-\d{{4}}|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d[-.]\d\d[-.]\d\d"
+_DAY_OR_YEAR = r"(?:0[1-9]|[12]\d|3[01])"
+_EITHER_END = rf"{_DAY_OR_YEAR}[-/.](?:0?[1-9]|1[0-2])[-/.]{_DAY_OR_YEAR}"
 # Each unambiguous spelling, with its format once all punctuation is one space and months have three letters.
 _SPELLINGS = {
     _YEAR_FIRST: "%Y %m %d",
@@ -54,7 +56,7 @@ def spell_numbers(cells: Cells) -> Cells:
 
 
 def date_readings(cells: Cells, order: str | None = None) -> dict[str, Cells]:
-    """Return the dates under each order of day and month that reads the most cells, with null for the others.
+    """Return the dates under each order of day, month and year that reads the most cells, with null for the others.
 
     The key is empty where the order makes no difference. Times with a zone become UTC.
     """
@@ -66,12 +68,18 @@ def date_readings(cells: Cells, order: str | None = None) -> dict[str, Cells]:
         if known.hasnans and anywhere(spelled := matches(days, pattern)):
             known = known.fillna(_parse(only(days, spelled), layout))
     unsure = only(days, matches(days, _YEAR_LAST))
-    orders = [order] if order else ["dmy", "mdy"]
+    is_short = anywhere(matches(unsure, r"\d\d\D\d\d?\D\d\d"))
+    orders = [order] if order else ["dmy", "mdy", "ymd"] if is_short else ["dmy", "mdy"]
     found = {name: known.fillna(_parse(unsure, ORDERS[name])) + clock for name in orders}
     fewest = min(dates.isna().sum() for dates in found.values())
-    found = {name: dates for name, dates in found.items() if dates.isna().sum() == fewest}
-    if len(found) == 2 and (found["dmy"].equals(found["mdy"]) or not anywhere(matches(unsure, ".*[-/].*"))):
-        found = {"": found["dmy"]}  # Those who write dots put the day first.
+    # 31/04/24 is more likely a slip than proof that the year comes first.
+    rivals = ("dmy", "ymd") if is_short and all_match(unsure, _EITHER_END) else ()
+    found = {name: dates for name, dates in found.items() if dates.isna().sum() == fewest or name in rivals}
+    if len(found) > 1:
+        if "dmy" in found and not anywhere(matches(unsure, ".*[-/].*")):
+            found.pop("mdy", None)  # Those who write dots do not put the month first.
+        first, *others = found.values()
+        found = {"": first} if all(map(first.equals, others)) else found
     positions = pc.index_in(cells, distinct)
     return {name: pa.array(dates).cast(_STAMP, safe=False).take(positions) for name, dates in found.items()}
 

@@ -16,9 +16,11 @@ import pyarrow.csv
 from fhat.core.errors import DataError, warn
 from fhat.core.memory import require_memory
 from fhat.tables.cells import GAPS, Cells, is_blank
+from fhat.tables.dates import DATE
 from fhat.tables.grid import REPAIR, Grid
 from fhat.tables.header import TOP_ROWS, Row, Top, find_header, is_value, usual_width
 from fhat.tables.names import column_key
+from fhat.tables.quotes import with_doubled_quotes
 
 SPACE, NONE = " ", "\x1f"
 SEPARATORS = ("\t", ";", "|", ",", SPACE)
@@ -37,8 +39,10 @@ def read_delimited(
 ) -> Grid:
     """Split UTF-8 text into a grid. The columns whose `column_key` is in `verbatim` are sure to stay text."""
     csv.field_size_limit(2**31 - 1)
+    text = with_doubled_quotes(text, [separator] if separator else SEPARATORS, repair)
     lines = _first_lines(text, (header or 0) + TOP_ROWS)
-    separator = separator or _find_separator(lines)
+    if separator is None and (separator := _find_separator(lines)) == SPACE:
+        separator = _space_or_none(lines, verbatim)
     top = _split(lines, separator)
     header = find_header(top, header)
     names = top[header - 1] if header else [""] * usual_width(top)
@@ -51,7 +55,7 @@ def read_delimited(
         rows = _split_all(text, separator, repair)
         grid = Grid.of_rows([*top[:header], *rows[header:]], header, repair)
     # Semicolons are what a spreadsheet writes where the comma is the decimal mark, but not only there.
-    return replace(grid, decimal=None if separator == ";" else ".")
+    return replace(grid, decimal=None if separator == ";" else ".", parted_by_commas=separator == ",")
 
 
 def _lines(text: pa.Buffer) -> Iterator[str]:
@@ -90,6 +94,25 @@ def _find_separator(lines: list[str]) -> str:
     if scores[best]:
         return best
     return next((sign for sign in SEPARATORS[:-1] if len(next(filter(None, tried[sign]), [])) > 1), NONE)
+
+
+def _space_or_none(lines: list[str], known: Collection[str]) -> str:
+    """Tell columns that spaces part from one column of phrases, such as `Ann Lee`, `Room 12` or `March 2024`."""
+    top = Top(_split(lines, SPACE))
+    start = top.header()
+    name, *body = [line.strip() for line in lines[start:] if line.strip()]
+    if column_key(name) in known:
+        return NONE
+    if any(column_key(word) in known for word in name.split()) or any(re.search(r'^"|" | "|\t|  ', x) for x in body):
+        return SPACE
+    wordings = {tuple(cell for cell in row if not is_value(cell)) for row in top.rows[start + 1 :] if any(row)}
+    is_labelled_number = len(top.measured) == len(wordings) == 1 and len(body) > 1
+    if top.measured and not is_labelled_number and not all(re.fullmatch(DATE, line) for line in body):
+        return SPACE
+    raise DataError(
+        f"Nothing shows whether {name[:60]!r} is one column or several: read the file with separator='none' for one, "
+        "or separator='space' for several (--separator)."
+    )
 
 
 def _score(rows: list[Row], separator: str) -> float:

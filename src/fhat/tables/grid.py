@@ -31,6 +31,7 @@ class Grid:
     rows: pd.Index
     decimal: str | None = "."
     """The decimal mark that files of this form have, unless they show otherwise."""
+    parted_by_commas: bool = False
 
     @classmethod
     def of_rows(cls, rows: Sequence[Row], header: int, repair: bool) -> "Grid":

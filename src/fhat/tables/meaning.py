@@ -29,6 +29,7 @@ from fhat.tables.numbers import NUMBER, SIMPLE_NUMBER, has_codes, likely_decimal
 Sort: TypeAlias = Literal["number", "date", "truth", "word"]
 
 FEW_LEVELS = 10
+_FIRST_PARTS = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
 _REGIONS = ["EU", "EMEA", "APAC", "LATAM", "ZA", "US", "GB"]  # Beside these, NA is North America or Namibia.
 
 
@@ -62,20 +63,30 @@ class Meaning:
             f"or make the column's values levels with kinds={{{name!r}: 'nominal'}} (--kind)."
         )
 
+    def about_lists(self, name: str, rows: pd.Index) -> str:
+        at = int(mask(pc.match_substring(self.cells, ",")).argmax())
+        return (
+            f"Column {name!r} has {self.cells[at].as_py()!r} in row {rows[at]}, and nothing shows whether that is a "
+            f"number or a list: read the file with decimal=',' for a number (--decimal), or with "
+            f"kinds={{{name!r}: 'nominal'}} for a list (--kind)."
+        )
+
     def settle(self, name: str, rows: pd.Index, shown: Collection[str] = (), usual: str | None = None) -> Cells:
         """Return the values. Where two conventions fit, go by those `shown` elsewhere, or else the `usual` one."""
         if len(self.readings) < 2:
             return self.values
         if len(agreed := self.readings.keys() & shown) == 1:
             return self.readings[agreed.pop()]
-        first, second = self.readings.values()
+        first, *others = self.readings.values()
+        second = next(other for other in others if not other.equals(first))
         at = int(mask(pc.not_equal(first, second)).argmax())
         cell = self.cells[at].as_py()
         where = f"Column {name!r} has {cell!r} in row {rows[at]}"
         if self.sort == "date":
+            parts = listing([_FIRST_PARTS[order] for order in self.readings], last="or", quote=False)
+            options = listing([f"dates={order!r}" for order in self.readings], last="or", quote=False)
             raise DataError(
-                f"{where}, and nothing shows whether the day or the month comes first: read the file with "
-                "dates='dmy' or dates='mdy' (--dates)."
+                f"{where}, and nothing shows whether {parts} comes first: read the file with {options} (--dates)."
             )
         signs = {usual if usual and usual in cell else None, likely_decimal(self.cells)} - {None}
         if len(signs) == 1:
@@ -86,8 +97,16 @@ class Meaning:
         )
 
 
-def meaning_of(cells: Cells, sort: Sort | None = None, gaps: Collection[str] = (), dates: str | None = None) -> Meaning:
-    """Decide what a column means from all its cells, or read it as the `sort` that it is known to be."""
+def meaning_of(
+    cells: Cells,
+    sort: Sort | None = None,
+    gaps: Collection[str] = (),
+    dates: str | None = None,
+    levels: Collection[str] = (),
+) -> Meaning:
+    """Decide what a column means from all its cells, or go by the `sort` or `levels` that it is known to have."""
+    if not NON_VALUES.isdisjoint(levels):
+        sort = sort or "word"
     if pa.types.is_floating(cells.type):
         return Meaning("number", cells, {".": cells})
     if not gaps and (plain := _plain(cells, sort)):
@@ -101,7 +120,7 @@ def meaning_of(cells: Cells, sort: Sort | None = None, gaps: Collection[str] = (
         if (sort == guess or likely) and (found := _measured(cells, guess == "date", sort, dates)):
             return found
     regions = anywhere(pc.is_in(some, pa.array(_REGIONS, some.type)))
-    cells = without(cells, GAPS - {"NA"} if regions else GAPS)
+    cells = without(cells, GAPS.difference(levels, ["NA"] if regions else []))
     if sort is None and cells.null_count == len(cells):
         return Meaning("number", cells, {"": cells.cast(pa.float64())})
     if sort is None and all_match(cells, "(?i)true|false"):

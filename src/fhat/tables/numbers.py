@@ -80,6 +80,25 @@ def likely_decimal(cells: Cells) -> str | None:
     return None
 
 
+def may_be_lists(cells: Cells, in_comma_file: bool) -> bool:
+    """Tell whether cells such as `1,2` could as well list two items as have a decimal comma.
+
+    Where commas also part the cells, that is so unless a sign, a unit or a zero as in `1,05` shows a number. Elsewhere
+    the cells must look like ticked choices: in rising order, from one set.
+    """
+    if not all_match(cells, r"\d+|[1-9]\d*,(?:0|[1-9]\d*)|0,[1-9]?\d"):
+        return False
+    if in_comma_file:
+        return True
+    if not all_match(cells, r"\d\d?(?:,\d\d?)?"):
+        return False
+    lists = [[int(item) for item in cell.split(",")] for cell in pc.unique(cells).drop_null().to_pylist()]
+    pairs = [items for items in lists if len(items) == 2]
+    seconds = {second for _, second in pairs}
+    rising = all(first < second for first, second in pairs)
+    return rising and seconds != {5} and any(items[0] in seconds for items in lists)  # 1,5 and 2,5 are halves.
+
+
 def _values(cells: Cells, decimal: str) -> Cells:
     percent = False
     if anywhere(pc.match_substring_regex(cells, _UNIT)):

@@ -16,16 +16,17 @@ from fhat.core.estimator import check_choice, check_number
 from fhat.core.files import PathLike
 from fhat.core.memory import require_memory
 from fhat.tables.contents import as_utf8, contents, starts_with
-from fhat.tables.delimited import read_delimited
+from fhat.tables.delimited import NONE, read_delimited
 from fhat.tables.grid import Grid
 from fhat.tables.kinds import Kind, checked_kinds
 from fhat.tables.meaning import Meaning, Sort, meaning_of
 from fhat.tables.names import column_key, label_of
+from fhat.tables.numbers import may_be_lists
 from fhat.tables.workbooks import read_workbook
 
 _SORTS: dict[Kind | None, Sort] = {"continuous": "number", "count": "number", "date": "date"}
 _SORTS |= {"nominal": "word", "identifier": "word", "text": "word", "constant": "word"}
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "none": NONE}
 _OTHER_FORMS = {
     rb"\s*(\[\s*)?\{\s*\"": "JSON",
     rb"(?i)\s*<(!doctype|html|\?xml|table)": "HTML or XML",
@@ -42,6 +43,7 @@ def read_table(
     *,
     kinds: Mapping[str, str] | None = None,
     gaps: Iterable[str | float] = (),
+    levels: Mapping[str, Iterable[str]] | None = None,
     sheet: str | int | None = None,
     header: int | None = None,
     separator: str | None = None,
@@ -55,6 +57,7 @@ def read_table(
 
     - `kinds`: columns to read as `"continuous"`, `"date"`, `"nominal"` and so on. The file need not have them all.
     - `gaps`: values that stand for a gap, beside the usual ones.
+    - `levels`: levels that columns are known to have. These are not taken for gaps, as `NA` otherwise is.
     - `sheet`: a workbook's sheet, by name or by number from 1.
     - `header`: the row of the columns' names, from 1, or 0 if there is none.
     - `separator`, `decimal`, `dates`, `encoding`: how the text is written.
@@ -73,9 +76,15 @@ def read_table(
         check_number("header (--header)", header, 0, 10**6, whole=True)
     separator = separator and _SEPARATOR_NAMES.get(separator, separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise OptionError(f"separator (--separator) must be one character, 'tab' or 'space', not {separator!r}.")
+        raise OptionError(
+            f"separator (--separator) must be one character, 'tab', 'space' or 'none', not {separator!r}."
+        )
     gaps = [gaps] if isinstance(gaps, str | float | int) else gaps
-    conventions = _Conventions(checked_kinds(kinds), [label_of(gap).strip() for gap in gaps], decimal, dates)
+    known = {
+        column_key(str(name)): {some} if isinstance(some, str) else set(map(label_of, some))
+        for name, some in (levels or {}).items()
+    }
+    conventions = _Conventions(checked_kinds(kinds), [label_of(gap).strip() for gap in gaps], known, decimal, dates)
     try:
         data = contents(Path(path).expanduser())
         is_workbook = starts_with(data, b"PK\x03\x04") or starts_with(data, b"\xd0\xcf\x11\xe0")
@@ -90,7 +99,7 @@ def read_table(
             verbatim = {
                 column_key(str(name)) for name, kind in conventions.kinds.items() if _SORTS.get(kind) != "number"
             }
-            grid = read_delimited(as_utf8(data, encoding), separator, header, repair, verbatim)
+            grid = read_delimited(as_utf8(data, encoding), separator, header, repair, {*verbatim, *known})
         del data
         return conventions.blank_gaps(_indexed(conventions.read(grid.tidied(repair)), numbered, header != 0))
     except DataError as error:
@@ -103,6 +112,7 @@ class _Conventions:
 
     kinds: dict[str, Kind]
     gaps: list[str]
+    levels: dict[str, set[str]]
     decimal: str | None
     dates: str | None
 
@@ -110,14 +120,24 @@ class _Conventions:
         kinds = self._kinds_of(grid.names)
 
         def interpret(at: int) -> Meaning:
-            return meaning_of(grid.columns[at], _SORTS.get(kinds[at]), self.gaps, self.dates)
+            levels = self.levels.get(column_key(grid.names[at]), ())
+            return meaning_of(grid.columns[at], _SORTS.get(kinds[at]), self.gaps, self.dates, levels)
 
         meanings = parallel.each(interpret, range(len(kinds)))
+        sure = {at: found for at, found in enumerate(meanings) if len(found.readings) == 1 and not found.has_strays}
+        lists = [
+            at
+            for at, found in sure.items()
+            if "," in found.readings and kinds[at] not in _SORTS and may_be_lists(found.cells, grid.parted_by_commas)
+        ]
         # A column that could be read in two ways follows those that leave no doubt.
-        shown = {
-            key for found in meanings if len(found.readings) == 1 and not found.has_strays for key in found.readings
-        }
+        shown = {key for at in sure.keys() - lists for key in sure[at].readings}
         shown = shown - {".", ","} | {self.decimal} if self.decimal else shown
+        for at in lists:
+            if self.decimal == ".":
+                meanings[at] = Meaning("word", meanings[at].cells)
+            elif shown & {".", ","} != {","}:
+                raise DataError(meanings[at].about_lists(grid.names[at], grid.rows))
         columns = []
         for name, kind, meaning in zip(grid.names, kinds, meanings, strict=True):
             if not meaning.has_strays:
