@@ -41,8 +41,9 @@ def read_delimited(
     csv.field_size_limit(2**31 - 1)
     text = with_doubled_quotes(text, [separator] if separator else SEPARATORS, repair)
     lines = _first_lines(text, (header or 0) + TOP_ROWS)
-    if separator is None and (separator := _find_separator(lines)) == SPACE:
-        separator = _space_or_none(lines, verbatim)
+    if separator is None:
+        separator = _find_separator(lines)
+        separator = _space_or_none(lines, verbatim) if separator == SPACE else separator
     top = _split(lines, separator)
     header = find_header(top, header)
     names = top[header - 1] if header else [""] * usual_width(top)
