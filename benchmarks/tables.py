@@ -55,7 +55,7 @@ def make_table(n: int, numbers: int, levels: list[int]) -> pd.DataFrame:
 def formulas() -> Iterator[Ratio]:
     table = make_table(ROWS, 10, [4, 8, 12])
     x = np.ascontiguousarray(pd.get_dummies(table.drop(columns="y"), drop_first=True, dtype=float))
-    text = table.astype(dict.fromkeys(["f0", "f1", "f2"], "str"))
+    text = table.assign(**{f: table[f].cat.categories.take(table[f].cat.codes) for f in ("f0", "f1", "f2")})
     for model in (fh.OLS, fh.Logistic, fh.Lasso):
         y = table["y"].to_numpy() > 0 if model is fh.Logistic else table["y"].to_numpy()
         on_array = seconds(partial(model().fit, x, y))

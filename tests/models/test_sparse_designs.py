@@ -7,8 +7,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fhat as fh
-from fhat.core import matrices
+from fhat.core import matrices, memory
+from fhat.design import assembly
 from fhat.design.design import Design
+from fhat.numerics.moments import moments_by_part
 
 pytestmark = pytest.mark.filterwarnings("ignore::fhat.FhatWarning")
 
@@ -95,3 +97,86 @@ def test_scipy_input_with_a_gap(both, form, tmp_path):
     assert_allclose(results[0][0], fh.Lasso(lam=0.05).fit(x, y).predict(x), atol=1e-6)
     with pytest.raises(fh.DataError, match="does not take sparse input"):
         fh.OLS().fit(form(x), y)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fh.OLS("y ~ x + far + kind + shop"),
+        fh.OLS("y ~ area + shop + x", cov="HC1"),
+        fh.Logistic("sold ~ shop + x + far + area"),
+        fh.Logistic("rare ~ x + shop"),
+        fh.Logistic("rare ~ x + shop", firth=True),
+        fh.GLM("visits ~ 0 + shop + offset(x / 2)", family="poisson"),
+        fh.GLM("visits ~ x + shop", family="negative_binomial"),
+    ],
+    ids=repr,
+)
+def test_linear_models(both, model, tmp_path):
+    table, forms = shops(), []
+
+    def work():
+        fit = model.clone().fit(table)
+        forms.append((matrices.is_sparse(fit._design.x), [finding.kind for finding in fit.check()]))
+        fit.save(tmp_path / "model.fhat")
+        loaded, tests = fh.load(tmp_path / "model.fhat"), fit.coef_table()
+        assert str(loaded.summary()) == str(fit.summary())
+        return (
+            tests[tests["std_error"].notna()],
+            fit.term_table(),
+            fit.fit_stats(),
+            fit.diagnostics().dropna(),
+            loaded.predict_interval(table, kind="confidence").dropna(),
+            fh.cross_validate(model, table, cv=3).error,
+        )
+
+    assert_same(both(work))
+    assert forms == [(False, forms[0][1]), (True, forms[0][1])]
+
+
+def test_bootstrap_and_anova(both):
+    def work():
+        small, large = fh.OLS("y ~ shop"), fh.OLS("y ~ x + shop")
+        tests = fh.anova(small.fit(shops()), large.fit(shops()))
+        return fh.bootstrap(large, shops(), n_resamples=20).table(), tests[["statistic", "p_value"]]
+
+    assert_same(both(work))
+
+
+def test_what_needs_a_dense_design_says_so(monkeypatch):
+    table = shops(n=140_000, k=1000)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 5e8)
+    fit = fh.OLS("y ~ x + shop").fit(table)
+    within = table[["x", "y"]] - table.groupby("shop")[["x", "y"]].transform("mean")
+    assert fit.coef_[0] == pytest.approx(within["x"] @ within["y"] / (within["x"] @ within["x"]))
+    assert [finding.kind for finding in fit.check()] == ["unchecked"]
+    with pytest.raises(fh.DataError, match='cov="HC3" needs a dense design of 140,000 × 1,000'):
+        fh.OLS("y ~ x + shop", cov="HC3").fit(table)
+
+
+@pytest.mark.parametrize(
+    "terms", ["x + kind + far + shop + I(x * 0 + 0.1)", "0 + kind + poly(x, 2) + visits", "x + far"]
+)
+def test_moments_from_codes_equal_those_of_the_built_design(monkeypatch, terms):
+    monkeypatch.setattr(assembly, "MIN_DEFERRED_CELLS", 0)
+    table, model = shops(n=70_000), fh.OLS(f"y ~ {terms}")
+    design = Design.learn(model.gather(table), model._encoding)
+    parts = [np.flatnonzero(table["kind"] == "b"), np.arange(5, 40)]
+    found = design.moments(design.y) + design.moments(design.y, parts)
+    assert design.is_deferred
+    assert design.x.shape == design.shape
+    for ours, expected in zip(
+        found, moments_by_part(design.x, design.y, None, [np.arange(70_000), *parts]), strict=True
+    ):
+        assert_allclose(ours.mean, expected.mean, rtol=1e-10, atol=1e-12)
+        assert_allclose(ours.cross, expected.cross, rtol=1e-8, atol=1e-7)
+        assert np.array_equal(ours.cross.diagonal() == 0, expected.cross.diagonal() == 0)
+
+
+def test_editing_the_table_leaves_a_deferred_design_alone():
+    table = shops(n=40_000)
+    model = fh.OLS("y ~ x + shop").fit(table)
+    expected = model.predict(table)
+    assert model._design.is_deferred
+    table.loc[:100, "x"] = 9.0
+    assert_allclose(model.diagnostics()["fitted"], expected)

@@ -10,7 +10,10 @@ from scipy.linalg import solve_triangular
 from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, blocks
 from fhat.core.errors import DataError
+from fhat.core.matrices import Matrix, is_sparse
+from fhat.core.memory import require_memory
 from fhat.numerics import separation
+from fhat.numerics.absorption import absorb
 from fhat.numerics.families import Family, NegativeBinomial, Poisson
 from fhat.numerics.least_squares import LeastSquares, from_moments, from_triangle, least_squares, triangle
 from fhat.numerics.links import EPSILON
@@ -35,7 +38,7 @@ TRUSTED = 1e-7  # A smaller drop can be lost in the deviance's own rounding erro
 
 
 def irls(
-    x: Floats,
+    x: Matrix,
     y: Floats,
     family: Family,
     weights: Floats | None = None,
@@ -47,7 +50,7 @@ def irls(
     """Maximise a generalised linear model's likelihood. `start` holds an intercept and coefficients to begin from."""
     prior = np.ones(len(y)) if weights is None else weights
     base = np.zeros(len(y)) if offset is None else offset
-    if start is None and len(y) >= max(MANY_ROWS, 30 * PILOT_STRIDE * x.shape[1]):
+    if start is None and not is_sparse(x) and len(y) >= max(MANY_ROWS, 30 * PILOT_STRIDE * x.shape[1]):
         few = [np.ascontiguousarray(values[::PILOT_STRIDE]) for values in (x, y, prior, base)]
         pilot = _Ascent(few[0], few[1], family, few[2], few[3], intercept).run(None, tolerance=1e-4)
         start = pilot.coefficients.values[0] if pilot.converged and not pilot.separated else None
@@ -56,7 +59,7 @@ def irls(
 
 
 def negative_binomial(
-    x: Floats, y: Floats, family: NegativeBinomial, weights: Floats, offset: Floats | None, *, intercept: bool = True
+    x: Matrix, y: Floats, family: NegativeBinomial, weights: Floats, offset: Floats | None, *, intercept: bool = True
 ) -> tuple[LikelihoodFit, NegativeBinomial]:
     """Maximise over the coefficients and θ in turn, which is quick as their estimates are all but independent."""
     base = np.zeros(len(y)) if offset is None else offset
@@ -88,7 +91,7 @@ def null_deviance(y: Floats, family: Family, weights: Floats, offset: Floats | N
 class _Ascent:
     """Newton's method on one problem. Rows found to be separated get a weight of zero, and the rest go on."""
 
-    def __init__(self, x: Floats, y: Floats, family: Family, prior: Floats, base: Floats, intercept: bool) -> None:
+    def __init__(self, x: Matrix, y: Floats, family: Family, prior: Floats, base: Floats, intercept: bool) -> None:
         self.x, self.y, self.family, self.prior, self.base, self.intercept = x, y, family, prior, base, intercept
         self.edge = family.edge(y)
         # With these links the likelihood is concave, so its own curvature can stand in for Fisher's slower weights.
@@ -112,7 +115,7 @@ class _Ascent:
             made_up = np.divide(move, residual, out=np.zeros(len(move)), where=(self.edge != 0) & (weight > 0))
             overlap = made_up.max() < separation.OVERLAP and linear.kept.sum() >= columns.sum()
 
-            before, promised = promised, _promised(linear)
+            before, promised = promised, float(weight @ move**2) if is_sparse(self.x) else _promised(linear)
             limit = tolerance if promised < before else ROUNDING_TOLERANCE
             converged = overlap and promised <= max(limit, tolerance) * self.deviance + self._rounding(weight)
             idle += promised <= TOLERANCE * self.deviance
@@ -132,6 +135,8 @@ class _Ascent:
         return parallel.each(task, blocks(len(self.y), BLOCK_ROWS))
 
     def _along(self, step: Floats) -> Floats:
+        if is_sparse(self.x):
+            return np.asarray(self.x @ step[1:] + step[0])
         return np.concatenate(self._each(lambda rows: self.x[rows] @ step[1:] + step[0]))
 
     def _deviance(self, eta: Floats) -> float:
@@ -221,8 +226,15 @@ class _Ascent:
             active & (self.edge != 0) & ((made_up > separation.GROWING) | fitted),
             [self.edge * move, margin],
             lambda suspects: self._unseen_directions(active & ~suspects, columns),
-            lambda basis, suspects: self.edge[suspects, None] * (basis[0] + self.x[suspects] @ basis[1:]),
+            self._margins,
         )
+
+    def _margins(self, basis: Floats, rows: Bools) -> Floats:
+        what = f"Separating {rows.sum():,} rows in {basis.shape[1]:,} directions"
+        require_memory(
+            32 * int(rows.sum()) * basis.shape[1], what, "merge the levels that have one outcome, or use Ridge"
+        )
+        return np.asarray(self.edge[rows, None] * (basis[0] + self.x[rows] @ basis[1:]))
 
     def _set_aside(self, found: Separation) -> None:
         self.separations.append(found)
@@ -235,6 +247,9 @@ class _Ascent:
         axes = np.eye(1 + len(columns))
         if not rows.any():
             return axes[:, np.append(intercept, columns)]
+        if is_sparse(x):
+            fit, null = absorb(x, self.y, weights, intercept=intercept)
+            return _with_intercept(null[:, columns[~fit.kept]], fit.centre)
         summary = moments(x, self.y, weights)
         if (quick := from_moments(summary, intercept=intercept)) and quick.kept[columns].all():
             return axes[:, :0]
@@ -248,8 +263,7 @@ class _Ascent:
         basis[kept] = -solve_triangular(upper, q.T @ r[:, :-1][:, lost])
         size = np.ptp(x, axis=0) if intercept else np.maximum(x.max(axis=0), -x.min(axis=0))
         basis[np.abs(basis) * size[:, None] < 1e-9 * size[lost]] = 0
-        shift = -centre[:-1] @ basis
-        return np.vstack([np.where(np.abs(shift) > 1e-10 * (np.abs(centre[:-1]) @ np.abs(basis)), shift, 0), basis])
+        return _with_intercept(basis, centre[:-1])
 
     def _result(self, linear: LeastSquares, free: Bools, iterations: int, converged: bool) -> LikelihoodFit:
         beta, rest, wald = self.beta, self.prior > 0, Coefficients.of(linear)
@@ -260,6 +274,12 @@ class _Ascent:
             wald = replace(wald, unbounded=self._unseen_directions(rest, free)[None])
         coefficients = replace(wald, values=beta[None], free=np.append(self.intercept, free))
         return LikelihoodFit(coefficients, max(self.deviance, 0.0), iterations, bool(converged), int((~rest).sum()))
+
+
+def _with_intercept(basis: Floats, centre: Floats) -> Floats:
+    """Put above each direction the change in the intercept that leaves the predictor at `centre` alone."""
+    shift = -centre @ basis
+    return np.vstack([np.where(np.abs(shift) > 1e-10 * (np.abs(centre) @ np.abs(basis)), shift, 0), basis])
 
 
 def _promised(linear: LeastSquares) -> float:

@@ -5,6 +5,7 @@ from scipy.linalg import solve_triangular
 
 from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, Ints, blocks
+from fhat.core.matrices import Matrix
 from fhat.core.records import record
 from fhat.numerics.least_squares import BLOCK_ROWS, LeastSquares, qr_triangle
 
@@ -26,9 +27,12 @@ class Coefficients:
     @classmethod
     def of(cls, linear: LeastSquares, rotation: Floats | float = 1.0) -> "Coefficients":
         """Return those of a least-squares fit. `rotation` is the root of their covariance in whitened coordinates."""
-        free, inner = np.append(linear.has_intercept, linear.kept), np.dot(linear.root(), rotation)
-        root = np.zeros((1, len(free), inner.shape[1]))
-        root[0, free] = inner
+        free, inner = np.append(linear.has_intercept, linear.kept), linear.root()
+        inner = inner @ rotation if np.ndim(rotation) else np.multiply(inner, rotation, out=inner)
+        root = inner[None]
+        if not free.all():
+            root = np.zeros((1, len(free), inner.shape[1]))
+            root[0, free] = inner
         return cls(np.append(linear.intercept, linear.coef)[None], free, root, np.zeros((1, len(free), 0)))
 
     @property
@@ -44,24 +48,24 @@ class Coefficients:
     def std_errors(self) -> Floats:
         return np.where(self.free & ~self.diverging, np.linalg.norm(self.root, axis=2), np.nan)
 
-    def predict(self, x: Floats) -> Floats:
+    def predict(self, x: Matrix) -> Floats:
         """Return the linear predictors, as row × predictor."""
-        return x @ self.values[:, 1:].T + self.values[:, 0]
+        return np.asarray(x @ self.values[:, 1:].T + self.values[:, 0])
 
-    def variance(self, x: Floats, mix: Floats | None = None) -> Floats:
+    def variance(self, x: Matrix, mix: Floats | None = None) -> Floats:
         """Return the variance of each row's predictor, or of its `mix` of several. It is NaN if undetermined."""
-        shares = np.ones((len(x), 1)) if mix is None else mix
+        shares = np.ones((x.shape[0], 1)) if mix is None else mix
 
         def of_block(rows: slice) -> Floats:
             def along(basis: Floats, part: Floats, weights: Floats) -> Floats:
                 return np.asarray(sum(weights[:, [k]] * (b[0] + part @ b[1:]) for k, b in enumerate(basis)))
 
             drift = np.abs(along(self.unbounded, x[rows], shares[rows]))
-            terms = along(np.abs(self.unbounded), np.abs(x[rows]), np.abs(shares[rows])) if drift.size else drift
+            terms = along(np.abs(self.unbounded), abs(x[rows]), np.abs(shares[rows])) if drift.size else drift
             variance = np.square(along(self.root, x[rows], shares[rows])).sum(axis=1)
             return np.where((drift > NEGLIGIBLE * terms).any(axis=1), np.nan, variance)
 
-        return np.concatenate([np.empty(0), *parallel.each(of_block, blocks(len(x), BLOCK_ROWS))])
+        return np.concatenate([np.empty(0), *parallel.each(of_block, blocks(x.shape[0], BLOCK_ROWS))])
 
     def wald(self, tested: Ints, given: Ints) -> float:
         """Return Wald's χ² that the `tested` columns' coefficients are zero, where those of `given` already are."""

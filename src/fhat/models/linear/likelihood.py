@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fhat.core import parallel
-from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike
+from fhat.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, OptionError, count, listing
 from fhat.core.estimator import check_choice
+from fhat.core.matrices import Matrix, dense, is_sparse
 from fhat.core.records import Finding
 from fhat.design.design import Design
 from fhat.display.summary import Block
@@ -47,12 +48,12 @@ class LikelihoodModel(Classifying, LinearModel):
             return design.y
         return self._binary_response(design, "use Logistic, which takes any number")
 
-    def _maximise(self, design: Design, x: Floats) -> LikelihoodFit:
+    def _maximise(self, design: Design, x: Matrix) -> LikelihoodFit:
         """Fit the design's response to some of its columns."""
         return irls(x, self._outcome(design), self.family_, design.weights, design.offset, intercept=design.intercept)
 
     def _keep(self, result: LikelihoodFit, design: Design) -> None:
-        self.result_, self.spread_ = result, design.x[:: 1 + len(design) // SPREAD_ROWS].std(axis=0)
+        self.result_, self.spread_ = result, _spreads(design.x)
         self.dispersion_, self.null_deviance_, self.log_lik_ = self._measure(design)
         self.separators_ = self._separators(design) if result.separated else ()
         self._warn_of_fit()
@@ -72,8 +73,8 @@ class LikelihoodModel(Classifying, LinearModel):
         columns = np.flatnonzero(self.result_.diverging[1:])
         if self.task == "classification" and len(self.classes_) == 2 and self.result_.separated == len(design):
             first = design.y == 0
-            alone = [j for j in columns if _are_apart(design.x[first, j], design.x[~first, j])]
-            columns = np.array(alone) if alone else columns
+            alone = columns[_are_apart(design.x[first], design.x[~first])[columns]]
+            columns = alone if len(alone) else columns
         return tuple(design.blueprint.names[j] for j in columns)
 
     def _predict(self, design: Design) -> Floats:
@@ -119,7 +120,7 @@ class LikelihoodModel(Classifying, LinearModel):
             return False
         deviance = self.result_.deviance
         weight = len(design) if design.weights is None else design.weights.sum()
-        rounding = 1e-14 * (np.abs(self._unscaled.values) @ np.append(1, np.abs(design.x[0]))).max()
+        rounding = 1e-14 * (np.abs(self._unscaled.values) @ np.append(1, np.abs(dense(design.x[:1], "A row")))).max()
         slack = 1e-6 * deviance + (1e-10 + rounding) * np.nan_to_num(self.null_deviance_, posinf=0)
         slack += weight * (1e-8 * len(self._unscaled.values) if self.result_.separated else 1e-14 * (deviance < 1e-12))
         return bool(abs(self._deviance_on(design) - deviance) <= slack)
@@ -181,7 +182,8 @@ class LikelihoodModel(Classifying, LinearModel):
                 if not len(columns):
                     return self.result_.deviance
                 try:
-                    fit = self._maximise(design, design.x.take(np.setdiff1d(np.flatnonzero(kept), columns), axis=1))
+                    x, others = design.x, np.setdiff1d(np.flatnonzero(kept), columns)
+                    fit = self._maximise(design, x[:, others] if is_sparse(x) else x.take(others, axis=1))
                 except DataError:  # Without the term, the link gives no possible mean.
                     return np.nan
                 return fit.deviance if fit.converged else np.nan
@@ -206,7 +208,7 @@ class LikelihoodModel(Classifying, LinearModel):
         design, family = self._training_design(X, y, sample_weight), self.family_
         label = family_label(family.name, family.link.name)
         dispersion = self.dispersion_ if family.estimates_dispersion else None
-        return Comparand(design, design.x, label, self.result_.deviance, self._df_resid, dispersion)
+        return Comparand(design, dense(design.x, "anova"), label, self.result_.deviance, self._df_resid, dispersion)
 
     def fit_stats(self) -> pd.Series:
         """Return the statistics of the whole fit. A quasi-likelihood has no `log_lik`, `aic` or `bic`."""
@@ -274,5 +276,16 @@ class LikelihoodModel(Classifying, LinearModel):
         return [self._scale_text(), self.coef_table(), *self._term_blocks(), self._facts()]
 
 
-def _are_apart(first: Floats, second: Floats) -> bool:
-    return bool(first.max() < second.min() or second.max() < first.min())
+def _are_apart(first: Matrix, second: Matrix) -> Bools:
+    """Return the columns in which the ranges of two sets of rows do not meet."""
+    lows, highs = ([dense(end(rows, axis=0), "A row") for rows in (first, second)] for end in (np.min, np.max))
+    return (highs[0] < lows[1]) | (highs[1] < lows[0])
+
+
+def _spreads(x: Matrix) -> Floats:
+    """Return the columns' standard deviations."""
+    n, p = x.shape
+    if not is_sparse(x):
+        return np.asarray(x[:: 1 + n // SPREAD_ROWS].std(axis=0))
+    mean, zeros = x.sum(axis=0) / n, n - np.bincount(x.indices, minlength=p)
+    return np.asarray(np.sqrt((np.bincount(x.indices, np.square(x.data - mean[x.indices]), p) + zeros * mean**2) / n))

@@ -11,6 +11,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Floats, TableLike
 from fhat.core.errors import FormulaError, OptionError, listing
 from fhat.core.estimator import check_choice
+from fhat.core.matrices import Matrix, dense
 from fhat.core.records import Finding
 from fhat.design.design import Design
 from fhat.design.factor import level_label
@@ -66,10 +67,11 @@ class Logistic(LikelihoodModel):
     def _outcome(self, design: Design) -> Floats:
         return super()._outcome(design) if self._is_binary else design.y
 
-    def _maximise(self, design: Design, x: Floats) -> LikelihoodFit:
+    def _maximise(self, design: Design, x: Matrix) -> LikelihoodFit:
         if self._is_binary and not self.firth:
             return super()._maximise(design, x)
         y, weights = self._outcome(design).astype(np.int64), _weights(design)
+        x = dense(x, "Firth's penalty" if self.firth else "A multinomial model")
         return multinomial(x, y, weights, design.offset, intercept=design.intercept, firth=self.firth)
 
     def _measure(self, design: Design) -> tuple[float, float, float]:

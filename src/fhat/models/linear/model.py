@@ -1,5 +1,6 @@
 """What least squares and generalised linear models share: a linear predictor, and the inference that rests on it."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar
 
@@ -9,7 +10,9 @@ import pandas as pd
 from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
 from fhat.core.errors import DataError, count, listing, silence, warn
+from fhat.core.matrices import dense
 from fhat.core.records import Finding
+from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
 from fhat.display.figures import Figure
 from fhat.display.paths import coefficient_figure
@@ -24,6 +27,7 @@ from fhat.models.supervised import Supervised
 from fhat.numerics.wald import Coefficients
 
 CHANGED = "The training array has been changed since the fit"
+MAX_CHECKED_CELLS = 2**27  # The checks read a dense design.
 
 
 class LinearModel(Supervised):
@@ -75,6 +79,10 @@ class LinearModel(Supervised):
         """Return what the fit itself revealed. `fit` warns of these."""
         return []
 
+    @property
+    def _encoding(self) -> Encoding:
+        return replace(super()._encoding, sparse="one_factor")
+
     # Results.
 
     @property
@@ -124,6 +132,12 @@ class LinearModel(Supervised):
         with parallel.threads(self.n_jobs):
             if (design := self._intact_design()) is None:
                 return [*findings, Finding("unchecked", f"{CHANGED}, so the residuals were not checked: fit again.")]
+            if design.is_sparse:
+                n, p = design.shape
+                if n * p > MAX_CHECKED_CELLS:
+                    message = f"The residuals were not checked, as that needs a dense design of {n:,} × {p:,}"
+                    return [*findings, Finding("unchecked", f"{message}: check a fit to some of the levels.")]
+                design = replace(design, x=dense(design.x, "Checking the residuals"))
             return findings + self._residual_findings(design, rewrite) + checks.collinearity(design, rewrite)
 
     def check(self) -> list[Finding]:
@@ -133,7 +147,7 @@ class LinearModel(Supervised):
     # What subclasses use.
 
     def _require_rows(self, design: Design) -> None:
-        n, p = design.x.shape
+        n, p = design.shape
         if p >= n:
             raise DataError(
                 f"{count(n, 'row')} cannot determine the coefficients of {count(p, 'column')}: use Ridge, Lasso, "
@@ -160,7 +174,8 @@ class LinearModel(Supervised):
     def _intact_design(self) -> Design | None:
         """Return the training rows, unless they are the user's own array and that has been written to."""
         design = self._labelled_design()
-        return design if design.x is not design.sample.table.matrix or self._was_fitted_to(design) else None
+        is_borrowed = design.is_deferred or design.x is design.sample.table.matrix
+        return design if not is_borrowed or self._was_fitted_to(design) else None
 
     def _training_design(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> Design:
         if X is None:

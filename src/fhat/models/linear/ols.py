@@ -12,6 +12,7 @@ from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
 from fhat.core.errors import OptionError, count, warn
 from fhat.core.estimator import check_choice, check_number
+from fhat.core.matrices import dense
 from fhat.core.records import Finding
 from fhat.design.design import Design
 from fhat.design.expressions import Column
@@ -25,7 +26,7 @@ from fhat.models.linear.nested import Comparand, family_label
 from fhat.models.linear.remedies import Rewriter
 from fhat.models.linear.residuals import Residuals, time_order
 from fhat.numerics.families import Gaussian
-from fhat.numerics.least_squares import LeastSquares, from_moments, least_squares
+from fhat.numerics.least_squares import LeastSquares, accurate_fit, from_moments, least_squares
 from fhat.numerics.residual_tests import breusch_pagan, durbin_watson
 from fhat.numerics.sandwich import MAX_LEVERAGE, default_lags, heteroscedastic_root, newey_west_root
 from fhat.numerics.wald import Coefficients
@@ -66,19 +67,20 @@ class OLS(LinearModel):
 
     def _fit(self, design: Design) -> None:
         self._require_rows(design)
-        self.linear_ = least_squares(design.x, design.net_y, design.weights, intercept=design.intercept)
+        quick = design.is_deferred and accurate_fit(design.moments(design.net_y)[0], intercept=design.intercept)
+        self.linear_ = quick or least_squares(design.x, design.net_y, design.weights, intercept=design.intercept)
         self.log_weights_ = 0.0 if design.weights is None else float(np.log(design.weights).sum())
         self.sandwich_ = self._sandwich(design) if self.cov != "classical" and self._df_resid else None
         self._warn_of_fit()
 
     def _sandwich(self, design: Design) -> Floats:
-        residual = design.y - self._predict(design)
+        x, residual = dense(design.x, f'cov="{self.cov}"'), design.y - self._predict(design)
         weights = np.ones(len(design)) if design.weights is None else design.weights
         if self.cov != "HAC":
-            return heteroscedastic_root(self.linear_, design.x, residual, weights, self.cov)
+            return heteroscedastic_root(self.linear_, x, residual, weights, self.cov)
         if self._lags >= len(design):
             raise OptionError(f"lags must be below the number of rows, {len(design):,}, not {self._lags:,}.")
-        return newey_west_root(self.linear_, design.x, residual, weights, time_order(design), self._lags)
+        return newey_west_root(self.linear_, x, residual, weights, time_order(design), self._lags)
 
     def _predict(self, design: Design) -> Floats:
         fit = self.linear_.predict(design.x)
@@ -232,12 +234,14 @@ class OLS(LinearModel):
                 f'anova assumes independent errors of equal variance: for tests with cov="{self.cov}", use term_table.'
             )
         design = self._training_design(X, y, sample_weight)
-        return Comparand(design, design.x, family_label(), self.linear_.rss, self._df_resid, self._variance)
+        return Comparand(
+            design, dense(design.x, "anova"), family_label(), self.linear_.rss, self._df_resid, self._variance
+        )
 
     def shortcut(self, sample: Sample, splits: Splits) -> Floats | None:
         """Cross-validate from one design: leave-one-out by leverage, and other folds by their merged moments."""
         design = Design.learn(sample, self._encoding)
-        if not design.blueprint.has_fixed_span or design.x.shape[1] + design.intercept > splits.n - splits.sizes.max():
+        if not design.blueprint.has_fixed_span or design.shape[1] + design.intercept > splits.n - splits.sizes.max():
             return None
         if splits.is_leave_one_out:
             linear = least_squares(design.x, design.net_y, design.weights, intercept=design.intercept)
