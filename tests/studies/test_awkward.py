@@ -26,6 +26,7 @@ def test_a_tuned_model_is_scored_and_refitted_with_few_groups_or_times(role, d):
 def test_two_groups_or_times_suffice_for_a_model_that_needs_no_tuning(role, d):
     study = fh.study(d.assign(k=np.arange(240) // 120), "y", models=["OLS", "Lasso"], **{role: "k"})
     assert (study.recommended, study.left_out["Lasso"].startswith("Not suited")) == ("OLS", True)
+    assert study.error_interval[0] < study.error < study.error_interval[1]
     assert page(study).sections
 
 

@@ -24,6 +24,7 @@ from fhat.studies.structure import structure
 
 COMPARISON_SHARE = 0.75  # Of a time budget; the rest is for the last fits and the report.
 TIME_BLOCKS = 40
+LEAST_UNITS = 3
 
 
 def study(
@@ -105,8 +106,9 @@ def study(
 
 
 def _units(problem: Problem, splits: Splits) -> Ints:
-    """Number the held-out rows by what is independent: stretches of time, groups, or single rows."""
+    """Number the held-out rows by what is independent: stretches of time or groups, if enough, or else single rows."""
     rows = problem.sample.rows
+    units = rows.id if rows.group is None else rows.group
     if rows.time is not None:
-        return rows.time[splits.held_out] * TIME_BLOCKS // (int(rows.time.max()) + 1)
-    return (rows.id if rows.group is None else rows.group)[splits.held_out]
+        units = rows.time * TIME_BLOCKS // (int(rows.time.max()) + 1)
+    return (units if len(np.unique(units[splits.held_out])) >= LEAST_UNITS else rows.id)[splits.held_out]
