@@ -89,12 +89,13 @@ class Estimator:
             return object.__getattribute__(self, name)
 
     def __repr__(self) -> str:
-        shown = []
-        for option in self._options():
-            value = getattr(self, option.name)
-            if option.default is MISSING or repr(value) != repr(option.default):
-                with np.printoptions(threshold=8):
-                    shown.append(f"{option.name}={value!r}" if option.kw_only else repr(value))
+        shown: list[str] = []
+        for position, option in enumerate(sorted(self._options(), key=lambda option: bool(option.kw_only))):
+            with np.printoptions(threshold=8):
+                value = repr(getattr(self, option.name))
+            if option.default is MISSING or value != repr(option.default):
+                in_place = not option.kw_only and position == len(shown)
+                shown.append(value if in_place else f"{option.name}={value}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
