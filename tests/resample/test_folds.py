@@ -3,7 +3,7 @@ import pytest
 from sklearn.model_selection import RepeatedKFold
 
 import fhat as fh
-from fhat.resample.folds import deal, split
+from fhat.resample.folds import Splits, deal, split
 
 
 def sample_of(d, formula="y ~ x", model=fh.OLS, **context):
@@ -87,3 +87,10 @@ def test_a_repeated_splitter_is_known_as_repeated(d):
 def test_impossible_folds_are_refused(cv, message, d):
     with pytest.raises(ValueError, match=message):
         fh.cross_validate(fh.OLS("y ~ z"), d, cv=cv)
+
+
+def test_a_gap_and_an_unused_code_do_not_confuse_which_splits_keep_every_level():
+    codes, tests = np.array([-1, 0, 0, 2, 2, 2]), [np.array([0, 3]), np.array([1, 4]), np.array([2, 5])]
+    splits = Splits(6, tests)
+    for each in (splits, Splits(6, tests, [train for train, _ in splits])):
+        assert each.keep_all([codes]).tolist() == [False, True, True]

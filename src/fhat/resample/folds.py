@@ -87,12 +87,14 @@ class Splits:
         return self.is_partition and len(self) == len(self.held_out)
 
     def keep_all(self, categories: Sequence[Array]) -> Bools:
-        """Return which splits train on every code of each of `categories`."""
+        """Return which splits train on every code of each of `categories`. A gap's code, −1, counts as one."""
         whole = np.ones(len(self), dtype=bool)
-        for codes in categories:
+        for given in categories:
+            codes = given.astype(np.int64) + 1
             totals = np.bincount(codes)
             if self.trains is not None:
-                whole &= [np.count_nonzero(np.bincount(codes[train])) == len(totals) for train in self.trains]
+                present = np.count_nonzero(totals)
+                whole &= [np.count_nonzero(np.bincount(codes[train])) == present for train in self.trains]
                 continue
             pairs, held = np.unique(self.split_of * len(totals) + codes[self.held_out], return_counts=True)
             whole[pairs[held == totals[pairs % len(totals)]] // len(totals)] = False

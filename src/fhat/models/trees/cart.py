@@ -119,8 +119,7 @@ class Cart(TreeModel, Tuned):
 
     def _tune(self, design: Design, grow: Callable[[Ints], Prunable], weight: float, alphas: Floats) -> None:
         splits = self._splits(design)
-        categories = [codes - codes.min() for codes in design.categories()]  # A gap counts as a level.
-        shares_columns = splits.keep_all(categories) & design.blueprint.is_fixed
+        shares_columns = splits.keep_all(design.categories()) & design.blueprint.is_fixed
 
         def fold_error(k: int, loss: Loss) -> FoldError:
             train, test = splits[k]
