@@ -62,3 +62,9 @@ def test_importance_is_by_the_tables_columns_and_aligns_classes(d):
     truth = held_out.g.to_numpy()[:, None] == model.classes_
     assert_allclose(result.error, ((model.predict_proba(held_out) - truth) ** 2).sum(axis=1).mean())
     assert result.plot().axes
+
+
+def test_a_number_is_not_taken_for_a_factor_whose_name_begins_alike(d):
+    data = d.assign(x2=np.arange(len(d)) % 3)
+    curves = fh.partial_dependence(fh.OLS("y ~ x + factor(x2)").fit(data), data, ["x", "x2"]).curves
+    assert [curve.is_factor for curve in curves] == [False, True]

@@ -13,7 +13,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Floats, TableLike, blocks
 from fhat.core.errors import DataError, OptionError, suggestion
 from fhat.core.estimator import check_number
-from fhat.design.expressions import label
+from fhat.design.expressions import columns_in, label
 from fhat.design.factor import Factor, level_label
 from fhat.design.table import Source
 from fhat.display.dependence import Curve, dependence_figure, surface_figure
@@ -127,7 +127,8 @@ def _grid(model: Fitted, source: Source, name: str, points: int) -> Curve:
     example = np.zeros(len(counts), np.int64)
     example[factor.codes[present]] = present
     column = pd.Series(source.raw(source.position(name))).iloc[example[levels]].reset_index(drop=True)
-    as_levels = is_factor or any(str(variable).startswith(f"factor({name}") for variable in model.blueprint_.levels)
+    factors = [variable for variable in model.blueprint_.levels if str(variable).startswith(("factor(", "C("))]
+    as_levels = is_factor or any(name in columns_in(variable) for variable in factors)
     return Curve(name, column, as_levels)
 
 
