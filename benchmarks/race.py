@@ -61,9 +61,10 @@ def race(name: str, seed: int, repeats: int, all_peers: bool) -> dict[str, tuple
             if run.returncode:
                 print(f"  {name}: {contender} failed: {run.stderr.strip().splitlines()[-1:]}", flush=True)
                 continue
-            seconds, peak = map(float, run.stdout.split()[-2:])
+            seconds, predicting, peak = map(float, run.stdout.split()[-3:])
             score = loss(name, np.fromfile(folder / "out.bin"), x, y)
-            print(f"  {name}: {contender:12} {seconds:8.3f} s   loss {score:<10.6g} {peak:6.0f} MB", flush=True)
+            times = f"fit {seconds:8.3f} s   predict {1000 * predicting:7.1f} ms"
+            print(f"  {name}: {contender:12} {times}   loss {score:<10.6g} {peak:6.0f} MB", flush=True)
             results[contender] = seconds, score
             if contender != "fhat" and not all_peers:
                 break
