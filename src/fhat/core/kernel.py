@@ -8,11 +8,18 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import cache, update_wrapper
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+Whole: TypeAlias = int | np.int64
+"""Given a literal, a kernel would be compiled again for that value; `np.int64(0)` avoids it."""
+
+# Numba does not promise to keep these options. They change only speed, so any that it lacks is left out.
+_LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
+_INNER = {"no_cpython_wrapper": True}
 
 _loading = threading.RLock()
 
@@ -20,12 +27,18 @@ _loading = threading.RLock()
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
-def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]: ...
-def kernel(function: Any = None, /, *, reorder: bool = False, inline: bool = False) -> Any:
+def kernel(
+    *, reorder: bool = False, inline: bool = False, lean: bool = False, inner: bool = False
+) -> Callable[[Function], Function]: ...
+def kernel(
+    function: Any = None, /, *, reorder: bool = False, inline: bool = False, lean: bool = False, inner: bool = False
+) -> Any:
     """Compile a function with Numba on its first call, cached on disk and free of the GIL.
 
     `reorder` lets sums be regrouped, which vectorises them; NaN and infinity keep their meaning.
     `inline` merges a small helper into the kernels that call it.
+    `lean` is for a kernel that neither makes nor returns an array: references go uncounted, which speeds small calls.
+    `inner` is for a lean kernel that Python must never call: it gets no entry from there, which is slow to compile.
     """
     options = {
         "nogil": True,
@@ -33,17 +46,18 @@ def kernel(function: Any = None, /, *, reorder: bool = False, inline: bool = Fal
         "fastmath": {"reassoc", "contract", "nsz"} if reorder else False,
         "inline": "always" if inline else "never",
     }
+    hints = (_LEAN if lean or inner else {}) | (_INNER if inner else {})
     if function is None:
-        return lambda function: _Kernel(function, options)
-    return _Kernel(function, options)
+        return lambda function: _Kernel(function, options, hints)
+    return _Kernel(function, options, hints)
 
 
 class _Kernel:
     """Stands in for a kernel until one in its file is called, as Numba takes long to import."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], hints: dict[str, bool]) -> None:
         update_wrapper(self, function)
-        self.function, self.options = function, options
+        self.function, self.options, self.hints = function, options, hints
         self.compiled: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -56,16 +70,19 @@ class _Kernel:
                 scope.update(loaded)
                 for name, peer in peers.items():
                     peer.compiled = loaded[name]
+                self.compiled = self.compiled or self._dispatcher()  # Its module may not name it.
         return cast(Callable[..., Any], self.compiled)(*arguments)
 
     def _dispatcher(self) -> Any:
         import numba
 
         _announce_compiling()
+        known = getattr(sys.modules.get("numba.core.cpu"), "CPUTargetOptions", None)
+        options = self.options | {name: value for name, value in self.hints.items() if hasattr(known, name)}
         try:
-            return numba.njit(self.function, cache=True, **self.options)
+            return numba.njit(self.function, cache=True, **options)
         except RuntimeError:  # No folder can be written.
-            return numba.njit(self.function, **self.options)
+            return numba.njit(self.function, **options)
 
 
 @cache

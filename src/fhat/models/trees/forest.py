@@ -65,28 +65,28 @@ class Forest(TreeModel, Bagged):
         depth = NO_LIMIT if self.max_depth is None else min(self.max_depth, NO_LIMIT)
         rules = Rules(width, SQUARES, min(self.min_leaf, NO_LIMIT), depth, self.max_features_, 2 if width == 1 else 5)
         nodes = min(n / max(self.min_leaf, 4 if self.task == "classification" else 1), 2.0 ** min(depth + 1, 40))
-        require_memory(self.n_trees * nodes * (29 + 8 * width), "The forest", "raise min_leaf, or lower n_trees")
-        bins = bin_columns(
-            design.x, factor_columns(design), n if n <= EXACT_ROWS else BINS, np.uint8 if n > 2**16 else np.uint32
-        )
+        require_memory(self.n_trees * nodes * (25 + 8 * width), "The forest", "raise min_leaf, or lower n_trees")
+        bins = bin_columns(design.x, factor_columns(design), n if n <= EXACT_ROWS else BINS, narrow=True)
         bags, y, weights = Bags(design.rows, self.seed_), design.y.astype(float), row_weights(design)
+        responses, ranks = np.unique(y, return_inverse=True)
+        ranks = ranks.astype(np.min_scalar_type(len(responses)))
 
         with progress.stage("Growing trees", self.n_trees) as advance:
 
-            def grow(batch: slice) -> tuple[Trees, Array, Floats | None]:
+            def grow(batch: slice) -> tuple[Trees, Array, Array | None]:
                 members = range(self.n_trees)[batch]
                 seed = int(np.random.default_rng([self.seed_, batch.start, 1]).integers(2**63))
                 trees, notes = grow_trees(bins, y, weights, rules, [bags[member] for member in members], seed)
                 advance(len(members))
-                draws = notes[:, DRAW].copy() if self.task == "regression" else None
+                draws = ranks[notes[:, DRAW].astype(np.intp)] if self.task == "regression" else None
                 return trees, np.bincount(trees.column - LEAF, notes[:, GAIN], p + 1)[1:], draws
 
             trees, gains, draws = zip(*parallel.each(grow, blocks(self.n_trees, min(1 + 2**15 // n, 50))), strict=True)
         self.trees_, self.gains_ = list(trees), np.sum(gains, axis=0)
-        self._keep_draws(list(draws))
+        self._keep_draws(responses, list(draws))
         self._hold(design)
 
-    def _keep_draws(self, draws: list[Floats]) -> None:
+    def _keep_draws(self, responses: Floats, draws: list[Array]) -> None:
         """Keep, if they are of use, the responses that were drawn for the nodes."""
 
     def _scores(self, values: Floats) -> Floats:
@@ -148,13 +148,15 @@ class ForestRegressor(Forest):
     ['lstat', 'rm']
     """
 
-    draws_: list[Floats] = field(init=False)
-    """For each node, the response of one of its training rows, drawn at random."""
+    responses_: Floats = field(init=False)
+    """The distinct training responses, in order."""
+    draws_: list[Array] = field(init=False)
+    """For each node, the position in `responses_` of one of its training rows, drawn at random."""
 
     title: ClassVar[str] = "Random forest"
 
-    def _keep_draws(self, draws: list[Floats]) -> None:
-        self.draws_ = draws
+    def _keep_draws(self, responses: Floats, draws: list[Array]) -> None:
+        self.responses_, self.draws_ = responses, draws
 
     def predict_interval(self, X: TableLike, level: float = 0.95, kind: str = "prediction") -> pd.DataFrame:
         """Return `fit`, `lower` and `upper`: quantiles of the responses that share a row's leaves (Meinshausen 2006).
@@ -172,7 +174,7 @@ class ForestRegressor(Forest):
             def limits(rows: slice) -> Floats:
                 pairs = zip(self.trees_, self.draws_, strict=True)
                 drawn = np.concatenate([draws[batch.reach(design.x[rows])] for batch, draws in pairs])
-                return np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
+                return np.quantile(self.responses_[drawn], [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
 
             parts = parallel.each(limits, blocks(len(design), 1 + 2**21 // trees))
         lower, upper = np.hstack([np.empty((2, 0)), *parts])

@@ -1,13 +1,12 @@
 """Columns as small integers: a value's bin, counted from 1 in increasing order, or 0 for a gap."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fhat.core import parallel
 from fhat.core.arrays import Array, Bools, Floats, Ints, blocks
-from fhat.core.kernel import frozen
-from fhat.numerics.trees.lean import lean
+from fhat.core.kernel import frozen, kernel
 
 BINS = 255
 """The bins of a numeric column in a large table. With the gaps' bin, they fit a byte."""
@@ -19,7 +18,9 @@ class Bins(NamedTuple):
     """Column j has the bins `starts[j]` to `starts[j + 1]`, and each bin holds the values from `low` to `high`."""
 
     codes: Array
-    """Column × row."""
+    """Column × row, in four bytes each. There are no rows if `narrow` has them."""
+    narrow: Array
+    """The same in one byte each, which keeps a large table in cache. Kernels take both, and so compile only once."""
     starts: Ints
     low: Floats
     high: Floats
@@ -28,24 +29,26 @@ class Bins(NamedTuple):
     """Which columns are factors with more than `MANY_LEVELS` levels."""
 
 
-def bin_columns(x: Floats, is_factor: Bools, most: int, dtype: Any = np.uint32) -> Bins:
-    """Give each value its own bin, unless a numeric column has more than `most`. `dtype` is widened if need be."""
+def bin_columns(x: Floats, is_factor: Bools, most: int, *, narrow: bool = False) -> Bins:
+    """Give each value its own bin, unless a numeric column has more than `most`. `narrow` uses bytes if they do."""
     n, p = x.shape
     levels = np.nan_to_num(np.fmax.reduce(x[:, is_factor], axis=0)).max(initial=0) + 1
-    codes = np.zeros((p, n), np.promote_types(dtype, np.min_scalar_type(max(min(most, n), int(levels)))))
+    narrow = narrow and max(min(most, n), levels) <= BINS
+    wide, small = np.empty((p, 0 if narrow else n), np.uint32), np.empty((p, n if narrow else 0), np.uint8)
     lows, highs = [np.empty(0)] * p, [np.empty(0)] * p
 
     def encode(columns: slice) -> None:
         for j in range(p)[columns]:
-            values = frozen(x[:, j])
+            values, codes = frozen(x[:, j]), np.zeros(n, np.uint32)
             lows[j], highs[j] = _ranges(values, n if is_factor[j] else most)
-            _encode(values, highs[j], codes[j])
+            _encode(values, highs[j], codes)
+            (small if narrow else wide)[j] = codes
 
     parallel.each(encode, blocks(p, 1 + 2**16 // n))
     sizes = np.array([len(low) for low in lows], np.int64)
     low, high = (np.concatenate([np.empty(0), *ends]) for ends in (lows, highs))
     is_factor = np.array(is_factor, bool)
-    return Bins(codes, np.append(0, sizes.cumsum()), low, high, is_factor, is_factor & (sizes - 1 > MANY_LEVELS))
+    return Bins(wide, small, np.append(0, sizes.cumsum()), low, high, is_factor, is_factor & (sizes - 1 > MANY_LEVELS))
 
 
 def _ranges(values: Floats, most: int) -> tuple[Floats, Floats]:
@@ -56,7 +59,7 @@ def _ranges(values: Floats, most: int) -> tuple[Floats, Floats]:
     return low[:size], high[:size]
 
 
-@lean
+@kernel(lean=True)
 def _cut(ordered: Floats, most: int, low: Floats, high: Floats) -> int:
     n, distinct = len(ordered), 0
     for i in range(n):
@@ -80,7 +83,7 @@ def _cut(ordered: Floats, most: int, low: Floats, high: Floats) -> int:
     return size
 
 
-@lean
+@kernel(lean=True)
 def _encode(values: Floats, high: Floats, codes: Array) -> None:
     """Count the bins below each value, a bit at a time and for a block in step. NaN is above none, and stays at 0."""
     bits = 0

@@ -22,7 +22,7 @@ EXACT_ROWS = 1024
 """Up to this many rows, every value has its own bin. Larger tables have `BINS` for each numeric column."""
 RIDGE = 0.25
 """The greatest curvature that one row's log odds can have."""
-_SHARD_CELLS = 2**19  # Below this many cells for each thread, a job is over before a thread has woken.
+_SHARD_CELLS = 2**19  # A thread needs this many cells of the table to be of use.
 
 
 class Booster(Protocol):
@@ -54,8 +54,7 @@ class GradientBooster:
         seed: int,
     ) -> None:
         n = len(x)
-        # Bytes pay only when the table outgrows the cache; until then one compiled version serves all sizes.
-        self.bins = bin_columns(x, is_factor, n if n <= EXACT_ROWS else BINS, np.uint8 if n > 2**16 else np.uint16)
+        self.bins = bin_columns(x, is_factor, n if n <= EXACT_ROWS else BINS, narrow=True)
         self.start = _best_constant(y, weights, offset, family)
         self.importance = np.zeros(x.shape[1])
         # A leaf's curvature gains that of one row, which keeps a step finite where all its rows are alike.
@@ -63,8 +62,9 @@ class GradientBooster:
             0.0 if family == GAUSSIAN else float(np.mean(weights * y) if family == POISSON else RIDGE * weights.mean())
         )
         leaves = int(max(2, min(max_leaves, n // min_leaf)))
+        rate, small_job = float(learning_rate), _SHARD_CELLS // 3
         self.settings = Settings(
-            family, leaves, int(min_leaf), n.bit_length(), seed, float(learning_rate), float(subsample), ridge
+            family, leaves, int(min_leaf), n.bit_length(), seed, rate, float(subsample), ridge, small_job
         )
         shards = int(np.clip(x.size // _SHARD_CELLS, 1, parallel.thread_count()))
         self.cases = self._cases(y, weights, offset, shards)
@@ -78,6 +78,7 @@ class GradientBooster:
         spans[:, -1] = np.column_stack([cuts[:-1], cuts[1:]])
         return Cases(
             codes=self.bins.codes.T.ravel(),
+            narrow=self.bins.narrow.T.ravel(),
             y=frozen(y),
             weights=frozen(weights),
             scores=scores,
@@ -107,7 +108,7 @@ class GradientBooster:
         )
 
     def advance(self, rounds: int) -> Trees:
-        cost = (self.bins.codes.size + self.growth.histograms.size) * len(self.start)
+        cost = (self.cases.y.size * len(self.importance) + self.growth.histograms.size) * len(self.start)
         batch = 1 + 2**26 // cost  # The rounds between two looks for Ctrl-C.
         return Trees.join([self._grow(min(batch, rounds - done)) for done in range(0, rounds, batch)])
 
@@ -120,11 +121,8 @@ class GradientBooster:
         state[histograms.LAST_TREE] += len(roots)
         state[histograms.NODES] = state[histograms.SUBSETS] = 0
         fit, shards = (self.bins, self.cases, self.settings, self.growth), range(len(self.cases.spans))
-        if len(shards) == 1:
-            histograms.run(*fit, nodes, roots)
-        else:
-            while histograms.plan(*fit, nodes, roots):
-                parallel.each(lambda shard: histograms.work(*fit, shard), shards)
+        while histograms.run(*fit, nodes, roots):
+            parallel.each(lambda shard: histograms.work(*fit, shard), shards)
         return nodes.trees(roots, state[histograms.NODES], state[histograms.SUBSETS])
 
 

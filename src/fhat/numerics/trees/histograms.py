@@ -4,7 +4,7 @@ Gradients are held in fixed point, so that sums are exact. A node's histogram is
 sibling's, and the rows can be cut into a shard for each thread without changing the result. A bin is two
 integers: the sum of gradients, and the sum of curvatures with the number of rows in its low bits.
 
-`plan` does what is serial and names the next job, and `work` does that job on one shard's rows.
+`_plan` does what is serial and names the next job, and `work` does that job on one shard's rows.
 """
 
 from typing import NamedTuple
@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.kernel import kernel
 from fhat.numerics.trees.bins import Bins
-from fhat.numerics.trees.lean import Whole, inner, lean
 from fhat.numerics.trees.trees import BOTH, LEAF, LEFT, RIGHT, Nodes
 
 GAUSSIAN, POISSON, BINOMIAL, MULTINOMIAL = range(4)
@@ -37,13 +37,16 @@ class Settings(NamedTuple):
     learning_rate: float
     subsample: float
     ridge: float
+    small_job: int
+    """A job of fewer cells is over before a thread has woken."""
 
 
 class Cases(NamedTuple):
     """The training rows."""
 
     codes: Array
-    """Row after row."""
+    """Row after row, as is `narrow`. One of them is empty."""
+    narrow: Array
     y: Floats
     weights: Floats
     scores: Floats
@@ -77,15 +80,24 @@ class Growth(NamedTuple):
     importance: Floats
 
 
-@lean
-def run(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: Nodes, roots: Ints) -> None:
-    """Grow all the trees on one shard, without a return to Python."""
-    while plan(bins, cases, settings, growth, nodes, roots):
-        work(bins, cases, settings, growth, np.int64(0))
+@kernel(lean=True)
+def run(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: Nodes, roots: Ints) -> bool:
+    """Grow the trees until a job is worth sharing among threads. Return whether one is waiting."""
+    shards, p = len(cases.spans), len(bins.is_factor)
+    while _plan(bins, cases, settings, growth, nodes, roots):
+        cells, state, mask = len(cases.y) * p, growth.state, (1 << settings.count_bits) - 1
+        if state[JOB] == DIVIDE:  # Both halves are moved, and the smaller is tallied.
+            small, large = growth.leaves[state[LEAVES] - 1, CURVATURE], growth.leaves[state[PARENT], CURVATURE]
+            cells = (small & mask) * (p + 2) + (large & mask) * 2
+        if shards > 1 and cells >= settings.small_job:
+            return True
+        for shard in range(shards):
+            work(bins, cases, settings, growth, shard)
+    return False
 
 
-@lean
-def work(bins: Bins, cases: Cases, settings: Settings, growth: Growth, shard: Whole) -> None:
+@kernel(lean=True)
+def work(bins: Bins, cases: Cases, settings: Settings, growth: Growth, shard: int) -> None:
     """Do the current job on one shard."""
     state, spans, rows = growth.state, cases.spans[shard], cases.rows[0]
     job, output, start, end = state[JOB], state[TREE] % len(cases.scores), spans[-1, 0], spans[-1, 1]
@@ -118,23 +130,23 @@ def work(bins: Bins, cases: Cases, settings: Settings, growth: Growth, shard: Wh
     else:
         parent, small = state[PARENT], state[SMALLER]
         start, end = spans[parent, 0], spans[parent, 1]
-        codes = bins.codes[growth.leaves[new, COLUMN]]
-        middle = start + _partition(rows[start:end], codes, growth.sides, cases.rows[1, start:end])
+        j, spare = growth.leaves[new, COLUMN], cases.rows[1, start:end]
+        if len(cases.narrow):
+            middle = start + _partition(rows[start:end], bins.narrow[j], growth.sides, spare)
+        else:
+            middle = start + _partition(rows[start:end], bins.codes[j], growth.sides, spare)
         spans[new, small], spans[new, 1 - small] = spans[parent, small], middle
         spans[parent, small] = middle
     if new + 1 < settings.max_leaves:
         histogram = growth.histograms[settings.max_leaves + shard - 1 if shard else new]
-        _tally(
-            cases.codes,
-            bins.starts,
-            rows[spans[new, 0] : spans[new, 1]],
-            cases.gradients,
-            histogram,
-            cases.gathered[shard],
-        )
+        own, gathered = rows[spans[new, 0] : spans[new, 1]], cases.gathered[shard]
+        if len(cases.narrow):
+            _tally(cases.narrow, bins.starts, own, cases.gradients, histogram, gathered)
+        else:
+            _tally(cases.codes, bins.starts, own, cases.gradients, histogram, gathered)
 
 
-@inner
+@kernel(inner=True)
 def _uniform(key: int) -> float:
     """Hash a key to a uniform number, with the mixer of SplitMix64 (Steele, Lea and Flood 2014)."""
     bits = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
@@ -143,7 +155,7 @@ def _uniform(key: int) -> float:
     return float(bits >> np.uint64(11)) / 2.0**53
 
 
-@inner
+@kernel(inner=True)
 def _derivatives(y: float, weight: float, mean: float, family: int, output: int) -> tuple[float, float]:
     """Return the log likelihood's slope, and its curvature, in one row's score."""
     target = 1.0 * (y == output) if family == MULTINOMIAL else y
@@ -151,7 +163,7 @@ def _derivatives(y: float, weight: float, mean: float, family: int, output: int)
     return weight * (target - mean), weight * variance
 
 
-@inner
+@kernel(inner=True)
 def _means(
     y: Floats, weights: Floats, scores: Floats, means: Floats, family: int, start: int, end: int, peaks: Floats
 ) -> None:
@@ -179,7 +191,7 @@ def _means(
     peaks[0], peaks[1] = steepest, sharpest
 
 
-@inner
+@kernel(inner=True)
 def _partition(rows: Array, codes: Array, sides: Array, spare: Array) -> int:
     moved = 0
     for i in range(len(rows)):
@@ -192,7 +204,7 @@ def _partition(rows: Array, codes: Array, sides: Array, spare: Array) -> int:
     return len(rows) - moved
 
 
-@inner
+@kernel(inner=True)
 def _tally(codes: Array, starts: Ints, rows: Array, gradients: Ints, histogram: Ints, gathered: Ints) -> None:
     """Take a block of rows through four columns at a time, whose bins then stay in the fastest cache."""
     for i in range(len(histogram)):
@@ -220,14 +232,14 @@ def _tally(codes: Array, starts: Ints, rows: Array, gradients: Ints, histogram: 
                 _add(a, codes[np.uint64(block[i] * p + j)], gathered[0, i], gathered[1, i])
 
 
-@inner
+@kernel(inner=True)
 def _add(column: Ints, code: int, gradient: int, curvature: int) -> None:
     column[np.uint64(2 * code)] += gradient
     column[np.uint64(2 * code + 1)] += curvature
 
 
-@lean
-def plan(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: Nodes, roots: Ints) -> bool:
+@kernel(inner=True)
+def _plan(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: Nodes, roots: Ints) -> bool:
     """Take in the job just done and set the next. Return whether there is one."""
     state, units, histograms, leaves, gains, values, sides, ranks, keys, importance = growth
     job, bits = state[JOB], settings.count_bits
@@ -289,7 +301,7 @@ def plan(bins: Bins, cases: Cases, settings: Settings, growth: Growth, nodes: No
     return True
 
 
-@inner
+@kernel(inner=True)
 def _search(
     bins: Bins, histogram: Ints, leaf: Ints, settings: Settings, ridge: float, noise: float, ranks: Ints, keys: Floats
 ) -> float:
@@ -334,7 +346,7 @@ def _search(
     return best
 
 
-@inner
+@kernel(inner=True)
 def _order_levels(column: Ints, bits: int, ridge: float, ranks: Ints, keys: Floats) -> int:
     """Put the bins that hold rows in the order of their Newton steps, by Shell's sort. Return their number."""
     size = 0
@@ -351,7 +363,7 @@ def _order_levels(column: Ints, bits: int, ridge: float, ranks: Ints, keys: Floa
     return size
 
 
-@inner
+@kernel(inner=True)
 def _split(
     bins: Bins,
     histogram: Ints,

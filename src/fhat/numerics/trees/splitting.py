@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.kernel import Whole, kernel
 from fhat.numerics.trees.bins import Bins
-from fhat.numerics.trees.lean import Whole, inner, lean
 from fhat.numerics.trees.trees import BOTH, LEAF, LEFT, RIGHT, Nodes
 
 SQUARES, ENTROPY, ERROR = 0, 1, 2
@@ -19,7 +19,7 @@ SQUARES, ENTROPY, ERROR = 0, 1, 2
 ROWS, WEIGHT, SUMS = 0, 1, 2
 """The columns of a run."""
 GAIN, DRAW = 2, 3
-"""With `ROWS` and `WEIGHT`, what is noted of a node: its split's fall in impurity, and the response of a random row."""
+"""With `ROWS` and `WEIGHT`, what is noted of a node: its split's fall in impurity, and one of its rows, at random."""
 
 WAITING, NODES, SUBSETS, SEED = range(4)
 """The state: how much of the stack, the nodes and the subsets is in use, and the random bits."""
@@ -68,7 +68,7 @@ class Room(NamedTuple):
     spare: Array
 
 
-@lean
+@kernel(lean=True)
 def grow(
     bins: Bins, sample: Sample, rules: Rules, room: Room, nodes: Nodes, notes: Floats, stack: Ints, state: Ints
 ) -> None:
@@ -76,7 +76,7 @@ def grow(
 
     The stack holds each waiting node's position, where its rows start and end, and its depth.
     """
-    codes, starts, low, high, is_factor, is_wide = bins
+    codes, narrow, starts, low, high, is_factor, is_wide = bins
     all_rows, all_cases, order, columns = sample
     runs, steps, tally, sums, entries, keys, marks, seen, spare = room
     run_bins, sides, best_sides, ranks = marks[0], marks[1], marks[2], marks[3]
@@ -105,7 +105,7 @@ def grow(
             if presorted:
                 m = _read_runs(codes[j], order[j, start:end], entries, runs, run_bins)
             else:
-                _gather(codes[j], rows, spare[0])
+                _gather(codes[j], narrow[j], rows, spare[0])
                 m = _tally_runs(spare[0, : len(rows)], starts[j + 1] - starts[j], entries, tally, seen, runs, run_bins)
             if m < 2:
                 continue
@@ -142,7 +142,7 @@ def grow(
             nodes.threshold[node] = middle if middle < low[base + above] else high[base + cut]
 
         moved, by_level, wrap = 0, is_factor[column], gap == RIGHT
-        _gather(codes[column], rows, spare[0])
+        _gather(codes[column], narrow[column], rows, spare[0])
         for i in range(len(rows)):
             row, code = rows[i], spare[0, i]
             right = sides[code] == RIGHT if by_level else np.uint32(code - wrap) > cut - wrap  # Less 1, a gap is huge.
@@ -168,7 +168,7 @@ def grow(
         state[WAITING], state[NODES] = top + 1, child + 2
 
 
-@inner
+@kernel(inner=True)
 def _random(state: Ints) -> float:
     """Return a uniform number from the high bits of Knuth's linear congruential generator."""
     bits = np.uint64(state[SEED]) * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
@@ -176,7 +176,7 @@ def _random(state: Ints) -> float:
     return float(bits >> np.uint64(11)) / 2.0**53
 
 
-@inner
+@kernel(inner=True)
 def _summarise(
     rows: Array,
     cases: Floats,
@@ -218,11 +218,11 @@ def _summarise(
     if is_number:
         total[SUMS] = amounts
     total[ROWS], total[WEIGHT] = count, weight
-    notes[ROWS], notes[WEIGHT], notes[GAIN], notes[DRAW] = count, weight, 0.0, cases[drawn, 2]
+    notes[ROWS], notes[WEIGHT], notes[GAIN], notes[DRAW] = count, weight, 0.0, rows[drawn]
     return 0.0 if is_pure else 1e-12 * (squares if is_number else weight), noise / weight
 
 
-@inner
+@kernel(inner=True)
 def _read_runs(codes: Array, ordered: Array, entries: Floats, runs: Floats, run_bins: Array) -> int:
     m, previous, width = 0, -1, runs.shape[1]
     for row in ordered:
@@ -243,14 +243,18 @@ def _read_runs(codes: Array, ordered: Array, entries: Floats, runs: Floats, run_
     return m
 
 
-@inner
-def _gather(codes: Array, rows: Array, gathered: Array) -> None:
+@kernel(inner=True)
+def _gather(codes: Array, narrow: Array, rows: Array, gathered: Array) -> None:
     """Fetch the rows' codes in a loop of their own, where the reads from memory overlap."""
-    for i in range(len(rows)):
-        gathered[i] = codes[rows[i]]
+    if len(narrow):
+        for i in range(len(rows)):
+            gathered[i] = narrow[rows[i]]
+    else:
+        for i in range(len(rows)):
+            gathered[i] = codes[rows[i]]
 
 
-@inner
+@kernel(inner=True)
 def _tally_runs(
     codes: Array, size: int, entries: Floats, tally: Floats, seen: Array, runs: Floats, run_bins: Array
 ) -> int:
@@ -290,7 +294,7 @@ def _tally_runs(
     return m
 
 
-@inner
+@kernel(inner=True)
 def _scan(runs: Floats, first: Whole, stop: int, sums: Floats, rules: Rules, best: float) -> tuple[float, int]:
     """Move runs to the left one by one. Return the greatest gain above `best` and the last run moved for it, or −1."""
     count, weight, least, width = sums[0, ROWS], sums[0, WEIGHT], float(rules.min_leaf), runs.shape[1]
@@ -330,7 +334,7 @@ def _scan(runs: Floats, first: Whole, stop: int, sums: Floats, rules: Rules, bes
     return best, last
 
 
-@inner
+@kernel(inner=True)
 def _best_subset(
     runs: Floats,
     m: int,
@@ -384,7 +388,7 @@ def _best_subset(
     return best if best > floor else 0.0
 
 
-@inner
+@kernel(inner=True)
 def _trust(runs: Floats, m: int, total: Floats, noise: float) -> float:
     """Return the share of the levels' sum of squares that lies beyond chance: its mean plus three deviations."""
     between = 0.0
@@ -395,7 +399,7 @@ def _trust(runs: Floats, m: int, total: Floats, noise: float) -> float:
     return 1 - chance / between if between > chance else 0.0
 
 
-@inner
+@kernel(inner=True)
 def _partition(rows: Array, goes_right: Array, spare: Array) -> None:
     """Put the rows that go left first, keeping the order on each side."""
     kept = moved = 0

@@ -10,7 +10,6 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, Bools, Floats, Ints, blocks
 from fhat.core.kernel import frozen, kernel
 from fhat.core.records import record
-from fhat.numerics.trees.lean import inner, lean
 
 LEAF = -1
 LEFT, RIGHT, BOTH = 0, 1, 2
@@ -197,7 +196,7 @@ def _is_sound(nodes: Nodes, roots: Ints) -> bool:
     return strays == 0
 
 
-@inner
+@kernel(inner=True)
 def _side(value: float, threshold: float, gap: int, is_factor: bool, subsets: Array) -> int:
     if np.isnan(value):
         return gap
@@ -211,7 +210,7 @@ def _side(value: float, threshold: float, gap: int, is_factor: bool, subsets: Ar
     return subsets[at] & 1 if subsets[at] >> 1 == level else BOTH
 
 
-@lean
+@kernel(lean=True)
 def _descend(nodes: Nodes, root: int, x: Floats, reached: Array, waiting: Array) -> None:
     """Move all the rows a level at a time: their steps are independent, so the processor overlaps them."""
     column, left, threshold, gap, _, _, subsets, is_factor = nodes
