@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 import fhat as fh
 from fhat.core import progress
 from fhat.models.trees.resamples import Bags
-from fhat.numerics.trees import boosting
+from fhat.numerics.trees import boosting, histograms, splitting
 from fhat.numerics.trees.bins import bin_columns
 
 F = "y ~ x + z + g"
@@ -35,6 +35,44 @@ def test_bins_hold_their_values(most):
         assert ((bins.low[at] <= values) & (values <= bins.high[at]))[known].all()
         distinct = len(np.unique(values[known]))
         assert bins.codes[j].max() == distinct if distinct <= most else 0.8 * most < bins.codes[j].max() <= most
+
+
+def test_bytes_hold_the_same_bins_or_are_not_used():
+    x = np.column_stack([np.random.default_rng(0).normal(size=900), np.arange(900) % 255, np.arange(900) % 256])
+    is_factor = np.array([False, True, True])
+    wide, narrow = (bin_columns(x[:, :2], is_factor[:2], 255, narrow=flag) for flag in (False, True))
+    assert_array_equal(narrow.narrow, wide.codes)
+    assert bin_columns(x, is_factor, 255, narrow=True).codes[2].max() == 256
+
+
+def test_tables_of_every_size_share_their_compiled_kernels():
+    rng = np.random.default_rng(0)
+    for n in (300, 70_000):
+        x = rng.normal(size=(n, 2))
+        for model in (fh.ForestRegressor(n_trees=1), fh.BoostingRegressor(n_trees=30), fh.TreeRegressor(alpha=0)):
+            assert model.fit(x, x[:, 0]).score(x, x[:, 0]) > 0.8
+    assert len(splitting.grow.signatures) == len(histograms.run.signatures) == 1
+
+
+@pytest.mark.parametrize("decision", [{"threshold": 0.05}, {"costs": {"b": 19}}, {"threshold": 0.95, "positive": "a"}])
+def test_bagging_decides_as_its_model_does(d, decision):
+    data = d.assign(c=np.where(d.y > d.y.quantile(0.8), "b", "a"))
+    bag = fh.Bagging(fh.LDA("c ~ x + z", **decision), n_trees=30).fit(data)
+    expected = np.where(bag.predict_proba(data)[:, 1] > 0.05, "b", "a")
+    assert (expected != bag.classes_[bag.predict_proba(data).argmax(axis=1)]).any()
+    assert_array_equal(bag.predict(data), expected)
+    assert bag.oob_error_ == pytest.approx(np.mean((bag.oob_probabilities_[:, 1] > 0.05) != (data.c == "b")))
+    assert_allclose(bag._stakes(bag.classes_)[1], 19 * bag._stakes(bag.classes_)[0])
+    if "costs" in decision:
+        result = fh.cross_validate(bag.clone(n_trees=2), data, cv=2, loss="cost")
+        assert result.error == pytest.approx(np.mean((result.predictions != data.c) * np.where(data.c == "b", 19, 1)))
+
+
+def test_boosting_many_classes_asks_more_of_each_round():
+    errors = 0.997 ** (np.arange(200) / 25)  # 25 rounds gain 0.3%.
+    for classes, settles in [(2, False), (10, True)]:
+        model = fh.BoostingClassifier(n_trees=1).fit(np.arange(20.0)[:, None], np.arange(20) % classes)
+        assert model._has_settled(errors) == settles
 
 
 @pytest.mark.parametrize("kind", ["Regressor", "Classifier"])
@@ -180,11 +218,12 @@ def test_stumps_give_an_additive_model(d):
     assert abs(model.predict({"x": [-1, -1, 1, 1], "z": [-1, 1, -1, 1]}) @ [1, -1, -1, 1]) < 1e-12
 
 
-def test_shards_of_rows_give_the_same_trees(gappy, monkeypatch):
+@pytest.mark.parametrize("cells", [1, 500])
+def test_shards_of_rows_give_the_same_trees(gappy, monkeypatch, cells):
     model = fh.BoostingClassifier("g ~ x + z + y + sold + w", n_trees=4, subsample=0.7)
     data = gappy.dropna(subset="g")
     whole = model.clone(n_jobs=1).fit(data).predict_proba(data)
-    monkeypatch.setattr(boosting, "_SHARD_CELLS", 1)
+    monkeypatch.setattr(boosting, "_SHARD_CELLS", cells)
     assert_array_equal(model.clone(n_jobs=3).fit(data).predict_proba(data), whole)
     assert (model.clone(subsample=1).fit(data).predict_proba(data) != whole).any()
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fhat.assessment.importance import shuffled
 from fhat.core import parallel, progress
-from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike, blocks
+from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike, blocks
 from fhat.core.errors import DataError, OptionError, silence
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
@@ -22,15 +22,16 @@ from fhat.models.supervised import Supervised
 from fhat.models.trees.base import IMPURITY_LABEL, TreeModel
 from fhat.models.trees.cart import TreeRegressor
 from fhat.models.trees.resamples import Bagged, Bags
-from fhat.resample.losses import widen
+from fhat.resample.losses import Loss, widen
 
 
 class Bagging(Bagged):
     """Fits `model` to `n_trees` bootstrap samples, and averages the predictions (Breiman 1996).
 
-    Probabilities are averaged too, and a classifier that has none votes. The model's formula and its ways with gaps
-    and unseen levels hold, unless they are given here. The default model is an unpruned regression tree. For trees,
-    a forest with `max_features="all"` is the same method, and far quicker.
+    Probabilities are averaged too, and the model's `threshold` or `costs` apply to the average; a classifier without
+    probabilities votes. The model's formula and its ways with gaps and unseen levels hold, unless they are given here.
+    The default model is an unpruned regression tree. For trees, a forest with `max_features="all"` is the same method,
+    and far quicker.
 
     >>> import fhat as fh
     >>> bag = fh.Bagging(fh.OLS("mpg ~ poly(horsepower, 2)"), n_trees=50).fit(fh.datasets.load("Auto"))
@@ -115,6 +116,20 @@ class Bagging(Bagged):
 
     def _labelled_design(self, X: TableLike = None, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Design:
         return super()._labelled_design() if X is None else self._reader()._labelled_design(X, y, sample_weight)
+
+    @property
+    def positive(self) -> Any:
+        """The class that the model's `positive` names, if it does."""
+        return getattr(self.model, "positive", None)
+
+    def decide(self, scores: Floats, classes: Array) -> Ints:
+        return self._member.decide(scores, classes)
+
+    def _stakes(self, classes: Array) -> Floats:
+        return self._member._stakes(classes)
+
+    def loss_function(self, name: str, classes: Array | None) -> Loss:
+        return (self._member if name == "cost" else super()).loss_function(name, classes)
 
     def _deviance(self, y: Floats, predicted: Floats) -> Floats:
         return self._member._deviance(y, predicted)

@@ -123,5 +123,10 @@ class BoostingClassifier(Boosting, Classifying):
     def _family(self, design: Design) -> int:
         return BINOMIAL if outputs(design) == 1 else MULTINOMIAL
 
+    @property
+    def _least_gain(self) -> float:
+        """A round costs a tree for each class, and classes that separate go on gaining a little for ever."""
+        return super()._least_gain * len(self.classes_) / 2
+
     def _from_scores(self, scores: Floats) -> Floats:
         return np.asarray(expit(scores * [-1, 1]) if scores.shape[-1] == 1 else softmax(scores, axis=-1))

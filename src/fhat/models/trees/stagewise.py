@@ -98,12 +98,17 @@ class Stagewise(TreeModel, Tuned):
         with progress.listen(None):
             return int(sizes[self._choose(design, grid, splits, lambda k, _: FoldError(*errors[k][:, sizes - 1]))])
 
+    @property
+    def _least_gain(self) -> float:
+        """The share of the error that a stretch of rounds must remove for the search to go on."""
+        return 1e-3
+
     def _has_settled(self, errors: Floats) -> bool:
-        """Whether each stretch of the latest rounds has gained under a thousandth, or next to nothing of the whole."""
+        """Whether each stretch of the latest rounds has gained under `_least_gain`, or next to nothing of the whole."""
         stretch = max(WAVE, min(2 / self.learning_rate, 1000))
         patience = int(max(stretch, len(errors) / 8))
         gain = (errors[:-patience].min(initial=np.inf) - errors.min()) * stretch / patience
-        return bool(gain <= 1e-3 * errors.min() + 1e-5 * errors[0])
+        return bool(gain <= self._least_gain * errors.min() + 1e-5 * errors[0])
 
     def _begin(self, design: Design, start: Floats) -> Floats:
         """Return the rows' scores before any tree."""
