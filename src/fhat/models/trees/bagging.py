@@ -129,7 +129,7 @@ class Bagging(Bagged):
         return self._member._stakes(classes)
 
     def loss_function(self, name: str, classes: Array | None) -> Loss:
-        return (self._member if name == "cost" else super()).loss_function(name, classes)
+        return self._member.loss_function(name, classes) if name == "cost" else super().loss_function(name, classes)
 
     def _deviance(self, y: Floats, predicted: Floats) -> Floats:
         return self._member._deviance(y, predicted)

@@ -70,7 +70,8 @@ class Trees:
     def __post_init__(self) -> None:
         nodes = self.nodes
         flat = all(np.ndim(getattr(self, item.name)) == 1 + (item.name == "value") for item in fields(Trees))
-        if not (flat and len({len(array) for array in nodes[:6]}) == 1 and _is_sound(nodes, self._roots)):
+        matching = flat and self.value.shape[1] > 0 and len({len(array) for array in nodes[:6]}) == 1
+        if not (matching and _is_sound(nodes, self._roots)):
             raise ValueError("its trees are malformed")
 
     @classmethod
@@ -239,8 +240,13 @@ def _descend(nodes: Nodes, root: int, x: Floats, reached: Array, waiting: Array)
 
 
 @kernel
-def _add(nodes: Nodes, roots: Ints, x: Floats, sums: Floats) -> None:
+def _add(nodes: Nodes, roots: Ints, x: Floats, sums: Floats) -> float:
+    """The result means nothing. It only keeps the compiler from dropping the first loop."""
     column, left, threshold, gap, share, value, subsets, is_factor = nodes
+    fetched = 0.0
+    if 32 * len(x) * len(roots) > len(column):  # Nodes reach the cache far sooner in order than as rows meet them.
+        for node in range(0, len(column), 8):
+            fetched += column[node] + left[node] + threshold[node] + value[node, 0]
     reached, waiting = np.empty(_BLOCK, np.uint32), np.empty((3, _BLOCK), np.uint32)
     stack, parts = np.empty(len(column), np.int64), np.empty(len(column), np.float64)
     width = value.shape[1]
@@ -267,6 +273,7 @@ def _add(nodes: Nodes, roots: Ints, x: Floats, sums: Floats) -> None:
                         parts[depth - 1] = part * share[node]
                         stack[depth], parts[depth] = left[node] + 1, part - parts[depth - 1]
                         depth += 1
+    return fetched
 
 
 @kernel
