@@ -24,29 +24,31 @@ SIZES = {
 
 
 def simulate(scenario, n, rng):
+    """Return a table, and the loss on it of the best possible prediction."""
     x = rng.normal(size=(n, 250 if scenario == "sparse" else 6))
     noise, extra = rng.normal(size=n), {}
     match scenario:
         case "linear" | "sparse":
-            y = x[:, :3] @ [1.5, -1, 0.7] + noise
+            mean = x[:, :3] @ [1.5, -1, 0.7]
         case "additive":
-            y = np.sin(2 * x[:, 0]) + np.abs(x[:, 1]) + x[:, 2] + noise * (0.5 + 0.3 * np.abs(x[:, 3]))
+            mean, noise = np.sin(2 * x[:, 0]) + np.abs(x[:, 1]) + x[:, 2], noise * (0.5 + 0.3 * np.abs(x[:, 3]))
         case "interacting":
-            y = 2 * np.tanh(x[:, 0] * x[:, 1]) + (x[:, 2] > 0) * x[:, 3] + noise
+            mean = 2 * np.tanh(x[:, 0] * x[:, 1]) + (x[:, 2] > 0) * x[:, 3]
         case "noise":
-            y = noise
+            mean = np.zeros(n)
         case "grouped":
             unit = np.arange(n) // 5
             x[:, 3:], extra = x[unit, 3:], {"unit": unit}
-            y = x[:, 0] + x[:, 3] + rng.normal(size=n)[unit] + 0.7 * noise
+            mean, noise = x[:, 0] + x[:, 3], rng.normal(size=n)[unit] + 0.7 * noise
         case "imbalanced":
-            y = x[:, 0] - x[:, 1] + rng.logistic(size=n) > 3.3
-    return pd.DataFrame(x).add_prefix("x").assign(y=y, **extra)
+            mean = 1 / (1 + np.exp(3.3 - x[:, 0] + x[:, 1]))
+    y = rng.random(n) < mean if scenario == "imbalanced" else mean + noise
+    return pd.DataFrame(x).add_prefix("x").assign(y=y, **extra), np.mean((y - mean) ** 2)
 
 
 def trial(scenario, n, seed):
     rng = np.random.default_rng([seed, n, list(SIZES).index(scenario)])
-    table, new = simulate(scenario, n, rng), simulate(scenario, 10_000, rng)
+    (table, least), (new, least_new) = simulate(scenario, n, rng), simulate(scenario, 10_000, rng)
     study = fh.study(table, "y", group="unit" if "unit" in table else None)
     if scenario == "imbalanced":
         truth = np.mean((study.model.predict_proba(new)[:, 1] - new.y) ** 2)
@@ -55,11 +57,11 @@ def trial(scenario, n, seed):
         bounds = study.model.predict_interval(new, 0.9)
         truth, coverage = np.mean((bounds.fit - new.y) ** 2), new.y.between(bounds.lower, bounds.upper).mean()
     low, high = study.error_interval
-    naive = study.leaderboard["error"].min()
     return {
         "scenario": scenario,
-        "estimate": study.error / truth,
-        "naive": naive / truth,
+        "ratio": study.error / truth,
+        # A table's noise is by luck smaller or larger than usual. That has mean zero, and hides a bias in few runs.
+        "without_luck": (study.error - least + least_new) / truth,
         "interval": low <= truth <= high,
         "coverage": coverage,
     }
@@ -70,5 +72,5 @@ if __name__ == "__main__":
     repeats, scenarios = int(sys.argv[1]) if sys.argv[1:] else 10, sys.argv[2:] or SIZES
     runs = pd.DataFrame(trial(name, n, seed) for name in scenarios for n in SIZES[name] for seed in range(repeats))
     by_scenario = pd.concat([runs, runs.assign(scenario="all")]).groupby("scenario", sort=False)
-    print("estimate and naive (the best score) are ratios to the true error; interval is how often it holds that")
-    print(by_scenario.mean().assign(estimate_se=by_scenario["estimate"].sem(), runs=by_scenario.size()).round(3))
+    print("ratio: of the estimated error to the true one. interval: how often its 95% interval holds the truth.")
+    print(by_scenario.mean().assign(se=by_scenario["without_luck"].sem(), runs=by_scenario.size()).round(3))

@@ -26,13 +26,15 @@ def predict(
 ) -> None:
     """Predict each row of a table with a saved model, and write CSV."""
     from fhat.api import load
-    from fhat.studies.predictions import learned_kinds, prediction_table
+    from fhat.studies.predictions import learned_kinds, learned_levels, prediction_table
     from fhat.tables.write import write_csv
 
     if out and out.exists() and any(out.samefile(path) for path in (model, file) if path.exists()):
         raise OptionError(f"--out {str(out)!r} is one of the inputs, which it would overwrite: choose another name.")
     fitted = load(model)
-    table = prediction_table(fitted, reading.read(file, learned_kinds(fitted)), level, keep or ())
+    table = prediction_table(
+        fitted, reading.read(file, learned_kinds(fitted), learned_levels(fitted)), level, keep or ()
+    )
     if out is None:
         write_csv(table, sys.stdout.buffer)
         return

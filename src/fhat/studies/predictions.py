@@ -10,6 +10,7 @@ import pandas as pd
 
 from fhat.core.errors import DataError, count, listing, warn
 from fhat.core.estimator import check_number
+from fhat.design.expressions import Column, walk
 from fhat.design.factor import level_label
 from fhat.studies.recommended import Recommended
 from fhat.tables.schema import find_column
@@ -20,6 +21,18 @@ def learned_kinds(model: Any) -> dict[str, str]:
     if isinstance(model, Recommended):
         return {name: model.schema_.kinds[name] for name in model.schema_.columns}
     return dict.fromkeys(model.blueprint_.factor_columns, "nominal")
+
+
+def learned_levels(model: Any) -> dict[str, tuple[str, ...]]:
+    """Return the levels that the model's columns had in training, so that one such as `NA` is not read as a gap."""
+    if isinstance(model, Recommended):
+        return {how.column: how.levels for how in model.schema_.predictors.values() if how.levels and not how.part}
+    return {
+        part.name: levels.labels
+        for variable, levels in model.blueprint_.levels.items()
+        for part in walk(variable)
+        if isinstance(part, Column) and part.name in model.blueprint_.factor_columns
+    }
 
 
 def prediction_table(model: Any, table: pd.DataFrame, level: float, keep: Sequence[str] = ()) -> pd.DataFrame:

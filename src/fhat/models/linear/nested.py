@@ -5,6 +5,7 @@ The arguments are those of `_labelled_design`, and are None unless the model was
 """
 
 from dataclasses import dataclass
+from functools import cmp_to_key
 from itertools import pairwise
 from typing import Any
 
@@ -62,14 +63,18 @@ def anova(*models: Any, X: TableLike = None, y: ColumnLike = None, sample_weight
             raise OptionError(f"anova cannot test a {type(model).__name__}: compare such models with cross_validate.")
     with parallel.threads(None):
         named = [(model._formula_text(), model._comparand(X, y, sample_weight)) for model in models]
+        # Nesting comes before degrees of freedom: a new term can straighten a smooth, and so lower a model's total.
         named.sort(key=lambda pair: -pair[1].df_resid)
+        named.sort(key=cmp_to_key(lambda a, b: bool(_obstacle(a[1], b[1])) - bool(_obstacle(b[1], a[1]))))
         for (small_name, small), (large_name, large) in pairwise(named):
             if obstacle := _obstacle(small, large):
                 raise DataError(f"{small_name!r} cannot be tested against {large_name!r}: {obstacle}.")
+        is_wider = [False, *(not _spans(small, large) for (_, small), (_, large) in pairwise(named))]
     names, fits = zip(*named, strict=True)
     df_resid = np.array([fit.df_resid for fit in fits], dtype=float)
     misfit = np.array([fit.deviance if fit.log_lik is None else -2 * fit.log_lik for fit in fits])
     df, drop = -np.diff(df_resid, prepend=np.nan), np.maximum(-np.diff(misfit, prepend=np.nan), 0)
+    df = np.where(is_wider, np.maximum(df, 1), df)
     statistic, p_value = deviance_test(drop, df, fits[-1].dispersion, df_resid[-1])
     columns = {"df_resid": df_resid, "deviance": [fit.deviance for fit in fits], "df": df, "drop": drop}
     return pd.DataFrame(columns | {"statistic": statistic, "p_value": p_value}, index=pd.Index(names, name="model"))
