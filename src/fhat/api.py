@@ -1,5 +1,10 @@
 """The public names: all that is here is an attribute of `fhat`."""
 
+from fhat.assessment.calibration import calibration
+from fhat.assessment.confusion import confusion
+from fhat.assessment.dependence import partial_dependence
+from fhat.assessment.importance import permutation_importance
+from fhat.assessment.roc import roc
 from fhat.core.archive import load as load
 from fhat.core.errors import DataError, FhatWarning, FormulaError, NotFittedError, OptionError
 from fhat.core.records import Finding

@@ -1,23 +1,9 @@
 """Discriminant analysis, naive Bayes and nearest neighbours, and the tools that judge a classifier."""
 
-from fhat.assessment.calibration import calibration
-from fhat.assessment.confusion import confusion
-from fhat.assessment.roc import roc
 from fhat.models.classification.discriminant import LDA, QDA
 from fhat.models.classification.indicator import IndicatorRegression
 from fhat.models.classification.naive_bayes import NaiveBayes
 from fhat.models.classification.neighbours import KNNClassifier, KNNRegressor
 from fhat.models.classification.scenarios import scenario
 
-__all__ = [
-    "LDA",
-    "QDA",
-    "IndicatorRegression",
-    "KNNClassifier",
-    "KNNRegressor",
-    "NaiveBayes",
-    "calibration",
-    "confusion",
-    "roc",
-    "scenario",
-]
+__all__ = ["LDA", "QDA", "IndicatorRegression", "KNNClassifier", "KNNRegressor", "NaiveBayes", "scenario"]

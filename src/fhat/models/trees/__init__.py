@@ -1,7 +1,5 @@
 """Trees and their ensembles."""
 
-from fhat.assessment.dependence import partial_dependence
-from fhat.assessment.importance import permutation_importance
 from fhat.models.trees.adaboost import AdaBoost
 from fhat.models.trees.bagging import Bagging
 from fhat.models.trees.boosting import BoostingClassifier, BoostingRegressor
@@ -17,6 +15,4 @@ __all__ = [
     "ForestRegressor",
     "TreeClassifier",
     "TreeRegressor",
-    "partial_dependence",
-    "permutation_importance",
 ]
