@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fhat.numerics.absorption import absorb
 from fhat.numerics.elastic_net import Penalty, RowProblem, default_lams
-from fhat.numerics.least_squares import least_squares
+from fhat.numerics.least_squares import least_squares, qr_triangle
 from fhat.numerics.sparse_path import SparseProblem
 
 
@@ -83,3 +83,11 @@ def test_sparse_paths_equal_dense_ones(family, l1_ratio, n, p):
     assert_allclose(path.coef, expected.solve(penalty, lams).coef, atol=2e-5)
     fold = np.arange(n // 5, n)
     assert_allclose(problem.on(fold).scale, expected.on(fold).scale, rtol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(600, 520), (520, 600)])
+def test_a_large_triangle_keeps_the_cross_products(shape):
+    x = np.random.default_rng(5).normal(size=shape)
+    r = qr_triangle(x)
+    assert r.shape == (520, shape[1])
+    assert_allclose(r.T @ r, x.T @ x, atol=1e-9)

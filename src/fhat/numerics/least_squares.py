@@ -14,6 +14,7 @@ MIN_RECIPROCAL_CONDITION = 1e-4  # Cholesky squares the condition number: this k
 MIN_RESIDUAL_SHARE = 1e-6  # Below this share of the total, an RSS taken from moments has lost too many digits.
 ROUNDING = 4 * np.finfo(float).eps
 BLOCK_ROWS = 4096
+MANY_COLUMNS = 512  # From here on, LAPACK's recursive QR is much the quicker.
 
 
 @record
@@ -137,6 +138,8 @@ def triangle(x: Floats, y: Floats, weights: Floats | None, centre: Floats, *, in
 
 def qr_triangle(matrix: Floats) -> Floats:
     """Return R of a QR factorisation."""
+    if (size := min(matrix.shape)) >= MANY_COLUMNS:
+        return np.triu(lapack.dgeqrt(128, matrix)[0][:size])
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
