@@ -255,7 +255,8 @@ class Blueprint:
             return False
         factors = [pieces for pieces, _ in terms if all(piece.levels for piece in pieces)]
         widest = max((math.prod(piece.width for piece in pieces) for pieces in factors), default=0)
-        return self.encoding.sparse == "any" or widest >= 2 / 3 * self.width
+        # Absorbing a factor leaves a few square matrices, and the other columns, dense.
+        return self.encoding.sparse == "any" or (widest >= 2 / 3 * self.width and n >= 4 * self.width)
 
     def _array(self, variable: Expression, values: Values, table: Table, average: bool) -> Array:
         if not isinstance(values, Factor):

@@ -209,8 +209,10 @@ def as_values(column: ColumnLike, name: str, rows: Rows) -> Values:
     if kind in _NUMERIC or (kind not in ("string", "boolean") and series.isna().all()):
         return as_values(pd.to_numeric(series.astype(object)), name, rows)
     if kind in ("string", "boolean"):
-        codes, levels = pd.factorize(series, sort=True)
-        return Factor(codes.astype(np.int64), np.asarray(levels, dtype=bool if kind == "boolean" else object))
+        codes, levels = pd.factorize(series)  # Its own sorting takes half as long again.
+        order = levels.argsort()
+        ranks = np.append(order.argsort(), GAP).astype(np.int64)
+        return Factor(ranks[codes], np.asarray(levels[order], dtype=bool if kind == "boolean" else object))
     types = series.map(lambda cell: type(cell).__name__, na_action="ignore")
     odd = (types.notna() & (types != types.mode()[0])).to_numpy()
     where = f" (see {rows.name(odd)})" if odd.any() else ""
