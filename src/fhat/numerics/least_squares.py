@@ -139,7 +139,7 @@ def triangle(x: Floats, y: Floats, weights: Floats | None, centre: Floats, *, in
 def qr_triangle(matrix: Floats) -> Floats:
     """Return R of a QR factorisation."""
     if (size := min(matrix.shape)) >= MANY_COLUMNS:
-        return np.triu(lapack.dgeqrt(128, matrix)[0][:size])
+        return np.asarray(np.triu(lapack.dgeqrt(128, matrix)[0][:size]))
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
