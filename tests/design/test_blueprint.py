@@ -100,3 +100,10 @@ def test_models_work_in_scikit_learn_pipelines(d):
     assert search.fit(d[["x", "z"]], d.y).best_params_ == {"ridge__lam": 0.01}
     search = GridSearchCV(fh.OLS(), {"formula": ["y ~ x", "y ~ x + g"]})
     assert search.fit(d.drop(columns="y"), d.y).best_params_ == {"formula": "y ~ x + g"}
+
+
+def test_rows_to_be_scored_need_not_be_enough_to_learn_from(d):
+    model, yes = fh.LDA("sold ~ x + z", positive="No", priors=[0.5, 0.5]).fit(d), d[d.sold == "Yes"]
+    assert model.score(yes) == pytest.approx((model.predict(yes) == "Yes").mean())
+    assert model.score(yes[:1]) == (model.predict(yes[:1]) == "Yes")
+    assert fh.permutation_importance(model, yes).error == pytest.approx((model.predict_proba(yes)[:, 0] ** 2).mean())

@@ -222,3 +222,14 @@ def test_a_loaded_model_has_its_tables_figure_and_anova(d, tmp_path):
     pd.testing.assert_frame_equal(loaded.predict_interval(d), model.predict_interval(d))
     pd.testing.assert_frame_equal(fh.anova(line, loaded, X=d), fh.anova(line, model))
     assert len(loaded.plot().axes) == 5
+
+
+def test_anova_orders_by_nesting_when_a_new_term_straightens_a_smooth():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 300)
+    z = np.sin(6 * x) + 0.2 * rng.normal(size=300)
+    frame = pd.DataFrame({"x": x, "z": z, "y": x + 2 * z + 0.3 * rng.normal(size=300)})
+    table = fh.anova(*(fh.GAM(formula).fit(frame) for formula in ("y ~ s(x) + z", "y ~ s(x)")))
+    assert table.index.tolist() == ["y ~ s(x)", "y ~ s(x) + z"]
+    assert table["df_resid"].is_monotonic_increasing
+    assert table["p_value"].iloc[1] < 1e-10

@@ -35,4 +35,5 @@ def named_as_fitted(model: Fitted, X: TableLike) -> Source:
         if len(source.names) != len(expected):
             raise DataError(f"X has {len(source.names)} columns, and the model was fitted to {listing(expected)}.")
         source.names, source.is_named = list(expected), True
+    source.is_new = True
     return source

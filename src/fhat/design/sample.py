@@ -9,7 +9,7 @@ import pandas as pd
 from fhat.core.arrays import Array, Bools, ColumnLike, Floats, Ints
 from fhat.core.errors import DataError, FhatWarning, count, for_sklearn, listing, warn
 from fhat.design.expressions import Column, columns_in, label
-from fhat.design.factor import Factor, Values
+from fhat.design.factor import Factor, Values, level_label
 from fhat.design.formula import Formula
 from fhat.design.functions import Evaluator
 from fhat.design.rows import Rows
@@ -82,7 +82,7 @@ def gather(
     keep = _usable(table, outcome, missing)
     if not keep.all():
         table, outcome = table.take(keep, resampled=False), outcome.take(keep, resampled=False)
-    if len(table) < 2:
+    if len(table) < 2 and not source.is_new:
         raise DataError("Only 1 sample (row) can be used, and a model needs at least 2.")
     if task == "unsupervised":
         return Sample(resolved, table, np.zeros(len(table)))
@@ -90,7 +90,12 @@ def gather(
     if not isinstance(resolved.response, Column):
         require_finite(values, name, table.rows)
     if task == "classification":
-        return Sample(resolved, table, *_classes(values, name))
+        codes, classes = _classes(values, name)
+        if len(classes) < 2 and not source.is_new:
+            raise DataError(
+                f"{name!r} has only one class, {level_label(classes[0])!r}: a classifier needs two or more."
+            )
+        return Sample(resolved, table, codes, classes)
     return Sample(resolved, table, _numbers(values, name))
 
 
@@ -119,7 +124,7 @@ def _column(source: Source, column: ColumnLike, name: str, rows: Rows) -> Values
 
 
 def _context(source: Source, weights: ColumnLike, group: ColumnLike, time: ColumnLike) -> Rows:
-    rows = Rows(np.arange(len(source)), source.index)
+    rows = Rows(np.arange(len(source)), source.index, resampled=source.is_new)
 
     def read(column: ColumnLike, role: str) -> Values:
         name = column if isinstance(column, str) else role
@@ -202,7 +207,5 @@ def _classes(values: Values, name: str) -> tuple[Ints, Array]:
             f"Use a regression model, or a response such as I({name} > 0) or factor({name})."
         )
     factor = Factor.of(values).compact()
-    if len(factor.levels) < 2:
-        raise DataError(f"{name!r} has only one class, {factor.labels[0]!r}: a classifier needs two or more.")
     classes, ranks = np.unique(factor.levels, return_inverse=True)
     return ranks[factor.codes].astype(np.int64), classes

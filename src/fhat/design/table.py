@@ -94,6 +94,9 @@ def gaps_in(values: Values, name: str, rows: Rows) -> Bools | None:
 class Source:
     """The user's table or array, from which only the columns that are needed get converted."""
 
+    is_new = False
+    """Whether these are rows for a fitted model, which need not be enough to learn from."""
+
     def __init__(self, data: TableLike, *, sparse: bool = False) -> None:
         self.data = _frame_or_matrix(data, sparse)
         framed = isinstance(self.data, pd.DataFrame)

@@ -60,7 +60,7 @@ class Plane:
         columns = {self.across.name: self.across.values[across], self.up.name: self.up.values[up]}
         table = Table(Rows(np.arange(size), pd.RangeIndex(size)), columns)
         grid = Design.replay(Sample(blueprint.formula, table, np.zeros(size)), blueprint)
-        grid = grid.take(np.flatnonzero(np.isfinite(grid.x).all(axis=1)))
+        grid = grid.take(np.flatnonzero(grid.finite_rows()))
         values = grid.rows.realign(function(grid))
         return values.reshape(STEPS, STEPS, *values.shape[1:])
 

@@ -200,6 +200,7 @@ class Model(Estimator):
     def _source(self, X: TableLike) -> Source:
         """Wrap new rows. Columns match by name where both tables have names, and else by position."""
         source, expected = self._wrap(X), self.columns_
+        source.is_new = True
         if not (source.is_named and self.named_):
             if len(source.names) != len(expected):
                 raise DataError(

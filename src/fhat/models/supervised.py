@@ -178,6 +178,8 @@ class Classifying(Supervised):
 
     def gather(self, *arguments: Any, **options: Any) -> Sample:
         sample = super().gather(*arguments, **options)
+        if sample.rows.resampled:  # New rows need not have every class.
+            return sample
         if self.positive is not None:
             if sample.classes is None or len(sample.classes) != 2:
                 raise OptionError("positive= applies only to a response with two classes.")

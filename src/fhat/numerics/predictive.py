@@ -16,6 +16,7 @@ def prediction_limits(family: FamilyName, mean: Floats, variance: Floats, multip
     if family == "gaussian":
         return np.asarray(mean + normal * np.sqrt(variance))
     mean, tails = np.where(mean > 0, mean, np.nan), special.ndtr(normal)
+    variance = np.maximum(variance, 1e-24 * mean**2)  # A perfect fit has none.
     gamma: Floats = special.gammaincinv(mean**2 / variance, tails) * variance / mean
     if family == "gamma":
         return gamma

@@ -31,5 +31,5 @@ def prediction_sets(doubts: Floats, probabilities: Floats, level: float) -> Bool
 
     `doubts` holds one minus the probability that held-out rows gave to their true class.
     """
-    plausible: Bools = 1 - probabilities <= upper_quantile(doubts, level)
-    return plausible | (probabilities == probabilities.max(axis=1, keepdims=True))
+    plausible = 1 - probabilities <= upper_quantile(doubts, level)
+    return np.asarray(plausible | (probabilities == probabilities.max(axis=1, keepdims=True)))

@@ -19,7 +19,7 @@ class Generative(Classifying):
 
     def gather(self, *arguments: Any, **options: Any) -> Sample:
         sample = super().gather(*arguments, **options)
-        if self.priors is not None:
+        if self.priors is not None and not sample.rows.resampled:
             classes = cast(Array, sample.classes)
             if not isinstance(self.priors, Mapping | pd.Series) and np.shape(self.priors) != classes.shape:
                 raise OptionError(f"priors must have a probability for each of {listing(classes)}.")

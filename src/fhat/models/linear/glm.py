@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
@@ -20,6 +19,7 @@ from fhat.models.linear.nested import Comparand, family_label
 from fhat.numerics.families import Family, FamilyName, NegativeBinomial, family_named
 from fhat.numerics.irls import negative_binomial
 from fhat.numerics.links import LinkName
+from fhat.numerics.predictive import prediction_limits
 
 
 class GLM(LikelihoodModel):
@@ -119,18 +119,7 @@ class GLM(LikelihoodModel):
         mu = family.mean(eta)
         uncertainty = np.square(family.link.slope(eta, mu)) * self._coefficients.variance(design.x)[:, None]
         variance = self.dispersion_ * family.variance(mu) + uncertainty
-        normal = critical_value(level, self._test_df) * np.array([-1, 1])
-        if family.name == "gaussian":
-            return np.asarray(mu + normal * np.sqrt(variance))
-        mu = np.where(mu > 0, mu, np.nan)
-        variance = np.maximum(variance, 1e-24 * mu**2)
-        gamma: Floats = special.gammaincinv(mu**2 / variance, special.ndtr(normal)) * variance / mu
-        if family.name == "gamma":
-            return gamma
-        excess = np.maximum(variance / mu - 1, 1e-6)
-        counts = np.ceil(special.nbdtrik(special.ndtr(normal), mu / excess, 1 / (1 + excess)))
-        # Counts that vary less than Poisson counts have no such distribution, and take the gamma's quantiles.
-        return np.where(variance < mu, np.column_stack([np.floor(gamma[:, 0]), np.ceil(gamma[:, 1])]), counts)
+        return prediction_limits(family.name, mu[:, 0], variance[:, 0], critical_value(level, self._test_df))
 
     def _with_residuals(self, means: Floats, rows: Design) -> Floats:
         if self.family == "gaussian":

@@ -65,7 +65,7 @@ def anova(*models: Any, X: TableLike = None, y: ColumnLike = None, sample_weight
         named = [(model._formula_text(), model._comparand(X, y, sample_weight)) for model in models]
         # Nesting comes before degrees of freedom: a new term can straighten a smooth, and so lower a model's total.
         named.sort(key=lambda pair: -pair[1].df_resid)
-        named.sort(key=cmp_to_key(lambda a, b: bool(_obstacle(a[1], b[1])) - bool(_obstacle(b[1], a[1]))))
+        named.sort(key=cmp_to_key(_nesting_order))
         for (small_name, small), (large_name, large) in pairwise(named):
             if obstacle := _obstacle(small, large):
                 raise DataError(f"{small_name!r} cannot be tested against {large_name!r}: {obstacle}.")
@@ -88,6 +88,10 @@ def deviance_test(drop: Floats, df: Floats, dispersion: float | None, df_resid: 
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = drop / df / dispersion
     return statistic, special.fdtrc(df, df_resid, statistic)
+
+
+def _nesting_order(a: tuple[str, Comparand], b: tuple[str, Comparand]) -> int:
+    return bool(_obstacle(a[1], b[1])) - bool(_obstacle(b[1], a[1]))
 
 
 def _obstacle(small: Comparand, large: Comparand) -> str | None:

@@ -11,6 +11,7 @@ from fhat.core import parallel, progress
 from fhat.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike, blocks
 from fhat.core.errors import DataError, OptionError, count, silence
 from fhat.core.estimator import check_number
+from fhat.core.matrices import dense
 from fhat.core.memory import require_memory
 from fhat.design.design import Design
 from fhat.design.sample import Sample, gather
@@ -155,7 +156,7 @@ class _Coefficients:
         names = self.estimate.index.get_level_values(-1)
         columns = pd.Index(design.blueprint.names).insert(0, "(Intercept)")
         kept = columns.isin(names[self.estimate.notna().to_numpy()])
-        x = np.column_stack([np.ones(len(design)), design.x])[:, kept]
+        x = np.column_stack([np.ones(len(design)), dense(design.x, "A resample that lacks a level")])[:, kept]
         scale = np.linalg.norm(x, axis=0)
         _, sizes, directions = np.linalg.svd(np.linalg.qr(x / np.where(scale > 0, scale, 1), mode="r"))
         null = directions[np.count_nonzero(sizes > 1e-12 * sizes[0]) :]

@@ -117,7 +117,7 @@ class Tuner(Wrapper, Tuned):
         self._check_options()
         if isinstance(self.cv, Folds):
             group, time = self.cv.group if group is None else group, self.cv.time if time is None else time
-        arguments = X if isinstance(X, Source) else Source(X), y, sample_weight, group, time
+        arguments = X if isinstance(X, Source) else self._wrap(X), y, sample_weight, group, time
         candidates = [self._candidate(setting) for setting in self._settings()]
         distinct = {candidate.formula: candidate for candidate in candidates}
         if len(distinct) == 1:
