@@ -69,6 +69,15 @@ def test_saved_and_pickled_models_are_the_same(model, d, tmp_path):
             assert_array_equal(got, want)
 
 
+@pytest.mark.parametrize("model", [*MODELS, fh.OLS("~ 0 + x + g"), fh.Logistic("~ 0 + x")], ids=repr)
+def test_asking_for_results_does_not_change_the_model(model, d, tmp_path):
+    model, x = fit(model, d)
+    model.save(tmp_path / "before.fhat")
+    model.summary(), outputs(model, x)
+    model.save(tmp_path / "after.fhat")
+    assert (tmp_path / "after.fhat").read_bytes() == (tmp_path / "before.fhat").read_bytes()
+
+
 @every_model
 def test_threads_do_not_change_the_result(model, d):
     (one, x), (two, _) = fit(model, d, n_jobs=1), fit(model, d, n_jobs=2)

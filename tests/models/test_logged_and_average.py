@@ -66,3 +66,10 @@ def test_an_average_decides_by_its_own_threshold(d, positive, column):
 def test_an_average_refuses_a_member_that_it_would_misread(d, member, message):
     with pytest.raises(ValueError, match=message):
         fh.Average([member, fh.OLS()], formula="y ~ x + z").fit(d.assign(y=d.y - 1))
+
+
+def test_a_member_of_an_average_reads_its_own_columns_of_an_array(d):
+    x = d[["x", "z"]].to_numpy()
+    average = fh.Average([fh.OLS("~ x1 + x0"), fh.OLS("~ x1")]).fit(x, d.y)
+    members = [fh.OLS(formula).fit(d).predict(d) for formula in ("y ~ x + z", "y ~ z")]
+    assert average.predict(x) == pytest.approx(np.mean(members, axis=0))

@@ -212,7 +212,9 @@ class Blueprint:
 
     def _is_matrix(self, table: Table) -> bool:
         """Whether the user's array is the design as it stands."""
-        return table.matrix is not None and not table.columns and self.formula.is_plain and not self.factor_columns
+        if table.matrix is None or table.columns or self.factor_columns:
+            return False
+        return self.formula.is_plain and self.formula.columns == tuple(table.matrix_names)
 
     def _conform(self, table: Table) -> Table:
         """Read each new column as the kind that it was in training."""

@@ -52,9 +52,9 @@ class LeastSquares:
         return np.column_stack([np.full(len(rotated), self.weight**-0.5), rotated]) if self.has_intercept else rotated
 
     def root(self) -> Floats:
-        """Return the matrix that takes whitened coordinates to the intercept and the kept coefficients."""
+        """Return a new matrix that takes whitened coordinates to the intercept and the kept coefficients."""
         if not self.has_intercept:
-            return self.inverse_root
+            return self.inverse_root.copy()
         root = np.zeros((self.rank, self.rank))
         root[0, 0], root[0, 1:] = self.weight**-0.5, -self.centre[self.kept] @ self.inverse_root
         root[1:, 1:] = self.inverse_root
