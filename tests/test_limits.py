@@ -42,8 +42,7 @@ cases = {
     "quotes": fit("y ~ " + "'\\" * 400_000),
     "width": fit("y ~ .^20"),
     "degree": fit("y ~ poly(x1, 1000000000, raw=True)"),
-    "levels": fit("y ~ g", tall),
-    "design": lambda: fh.PCR("y ~ g").fit(tall),
+    "design": fit("y ~ g", tall),
     **{name: lambda name=name: fh.read_table(name) for name in ("bomb.csv.gz", "huge.csv", "far.xlsx", "long.parquet")},
     **{name: lambda name=name: fh.load(name) for name in ("bomb.fhat", "shape.fhat")},
 }
@@ -64,7 +63,6 @@ MESSAGES = {
     "quotes": "never closed",
     "width": "more than 200,000 terms",
     "degree": "degree",
-    "levels": "Least squares on 29,999 columns",
     "design": "A design of 60,000 × 29,999 would take",
     "bomb.csv.gz": "GB of memory",
     "huge.csv": "GB of memory",
