@@ -18,7 +18,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: null
-            separate_signature: true
+            extensions: ["docs/hooks.py:FenceExamples"]
             merge_init_into_class: true
             show_bases: false
             show_root_full_path: false
