@@ -180,3 +180,9 @@ def test_editing_the_table_leaves_a_deferred_design_alone():
     assert model._design.is_deferred
     table.loc[:100, "x"] = 9.0
     assert_allclose(model.diagnostics()["fitted"], expected)
+
+
+def test_a_resample_that_lacks_a_level_is_noticed_in_a_sparse_design(both):
+    table = shops(n=300)
+    table.loc[:1, "shop"] = ["t", "u"]
+    assert_same(both(lambda: [fh.bootstrap(fh.OLS("y ~ shop + x"), table, n_resamples=20).table()]))

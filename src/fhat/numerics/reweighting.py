@@ -10,7 +10,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, Floats, blocks
 from fhat.core.kernel import frozen, kernel
 
-MIN_PIVOT = 1e-6  # Below this, the counts have left out nearly all that determines some coefficient.
+MIN_EIGENVALUE = 1e-6  # Below this, the counts have left out nearly all that determines some coefficient.
 
 
 def reweighted_shifts(rows: Floats, counts: Array) -> Floats:
@@ -25,10 +25,9 @@ def reweighted_shifts(rows: Floats, counts: Array) -> Floats:
         sums += counts[:, block].astype(float) @ products[: block.stop - block.start]
     cross = np.empty((len(counts), width, width))
     cross[:, first, second] = cross[:, second, first] = sums
-    gram, identity = cross[:, :-1, :-1], np.eye(width - 1)
-    pivots = np.linalg.cholesky(gram + 1e-4 * MIN_PIVOT * identity).diagonal(axis1=1, axis2=2) ** 2
-    singular = pivots.min(axis=1) < MIN_PIVOT
-    gram[singular] = identity
+    gram = cross[:, :-1, :-1]
+    singular = (np.linalg.eigvalsh(gram) < MIN_EIGENVALUE).any(axis=1)
+    gram[singular] = np.eye(width - 1)
     shifts = np.asarray(np.linalg.solve(gram, cross[:, :-1, -1:])[:, :, 0], dtype=float)
     shifts[singular] = np.nan
     return shifts
