@@ -155,7 +155,14 @@ def test_what_needs_a_dense_design_says_so(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "terms", ["x + kind + far + shop + I(x * 0 + 0.1)", "0 + kind + poly(x, 2) + visits", "x + far"]
+    "terms",
+    [
+        "x + kind + far + shop + I(x * 0 + 0.1)",
+        "0 + kind + poly(x, 2) + visits",
+        "x + far",
+        "sold + kind + I(kind == 'b') + x",
+        "0 + sold + rare",
+    ],
 )
 def test_moments_from_codes_equal_those_of_the_built_design(monkeypatch, terms):
     monkeypatch.setattr(assembly, "MIN_DEFERRED_CELLS", 0)
@@ -186,3 +193,11 @@ def test_a_resample_that_lacks_a_level_is_noticed_in_a_sparse_design(both):
     table = shops(n=300)
     table.loc[:1, "shop"] = ["t", "u"]
     assert_same(both(lambda: [fh.bootstrap(fh.OLS("y ~ shop + x"), table, n_resamples=20).table()]))
+
+
+def test_many_small_factors_are_not_deferred():
+    """Counting each pair of them takes many times as long as multiplying their columns."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(3, size=(6_000, 100))).astype("category").add_prefix("answer")
+    model = fh.OLS()
+    assert not Design.learn(model.gather(table, rng.normal(size=len(table))), model._encoding).is_deferred

@@ -18,6 +18,7 @@ from fhat.numerics.level_moments import level_moments
 from fhat.numerics.moments import Moments
 
 MIN_DEFERRED_CELLS = 2**20
+PAIRS_PER_COLUMN = 6  # Counting so many pairs of factors takes about as long as building a column and its products.
 BLOCK_CELLS = 2**17  # A block of rows is written a column at a time, and so must stay in the cache.
 
 
@@ -32,6 +33,11 @@ class Piece(NamedTuple):
         if self.levels is None:
             return self.values[rows]
         return self.levels.indicators(self.values[rows], first=len(self.levels.labels) - self.width)
+
+    def simplified(self) -> "Piece":
+        """Return a contrast of two levels as numbers: where every level is known, its codes are its column."""
+        is_contrast = self.levels is not None and (len(self.levels.labels), self.width) == (2, 1)
+        return Piece(self.values[:, None], 1) if is_contrast else self
 
     def entries(self) -> tuple[Array, Array]:
         """Return each row's columns and their values. A row with no indicator to set has a zero."""
@@ -54,17 +60,19 @@ class Deferred:
 
     @staticmethod
     def suits(terms: Terms, n: int, width: int) -> bool:
-        """Whether the design is large, and each term is numbers, or a factor with a known level in every row."""
-        return n * width >= MIN_DEFERRED_CELLS and all(
-            len(pieces) == 1 and (pieces[0].levels is None or pieces[0].values.min() >= 0) for pieces, _ in terms
-        )
+        """Whether the design is large, and is numbers and a few factors, each with a known level in every row."""
+        if n * width < MIN_DEFERRED_CELLS or any(len(pieces) > 1 for pieces, _ in terms):
+            return False
+        factors = [pieces[0] for pieces, _ in terms if pieces[0].levels]
+        pairs = math.comb(sum(factor.simplified().levels is not None for factor in factors), 2)
+        return pairs <= PAIRS_PER_COLUMN * width and all(factor.values.min() >= 0 for factor in factors)
 
     def build(self) -> Floats:
         return dense_design(self.terms, *self.shape)
 
     def moments(self, y: Floats, parts: Sequence[Ints | range]) -> list[Moments]:
         """Return the moments of the columns and then `y`, over each set of rows."""
-        pieces = [pieces[0] for pieces, _ in self.terms]
+        pieces = [pieces[0].simplified() for pieces, _ in self.terms]
         numbers = [*(column for piece in pieces if not piece.levels for column in piece.values.T), y]
         factors, sizes, order = [], list[int](), list[int]()
         free = iter(range(len(numbers)))

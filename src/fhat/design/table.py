@@ -198,6 +198,10 @@ def as_values(column: ColumnLike, name: str, rows: Rows) -> Values:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return Factor(series.cat.codes.to_numpy(np.int64), dtype.categories.to_numpy())
+    if dtype == np.bool_:
+        flags = series.to_numpy()
+        if flags.any() and not flags.all():
+            return Factor(flags.astype(np.int64), np.array([False, True]))
     if dtype.kind == "c":
         raise DataError(f"Complex data not supported: split column {name!r} into its real and imaginary parts.")
     if dtype.kind in "iu" and not series.hasnans:
