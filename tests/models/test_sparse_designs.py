@@ -201,3 +201,11 @@ def test_many_small_factors_are_not_deferred():
     table = pd.DataFrame(rng.integers(3, size=(6_000, 100))).astype("category").add_prefix("answer")
     model = fh.OLS()
     assert not Design.learn(model.gather(table, rng.normal(size=len(table))), model._encoding).is_deferred
+
+
+def test_a_model_of_sparse_input_can_be_questioned_with_it():
+    x = sparse.random_array((80, 4), density=0.5, rng=np.random.default_rng(0), format="csr")
+    y = x @ np.arange(4.0)
+    model = fh.Lasso(lam=0.01).fit(x, y)
+    for ask in (lambda X: fh.permutation_importance(model, X, y), lambda X: fh.partial_dependence(model, X, "x3")):
+        assert repr(ask(x)) == repr(ask(x.toarray()))

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from fhat.core.arrays import Array, TableLike
 from fhat.core.errors import DataError, OptionError, listing
+from fhat.core.matrices import dense
 from fhat.design.blueprint import Blueprint
 from fhat.design.table import Source
 from fhat.resample.validation import Learner
@@ -30,7 +31,8 @@ def require_predictor(model: object) -> None:
 
 def named_as_fitted(model: Fitted, X: TableLike) -> Source:
     """Wrap a table under the names that the model knows: its own, or by position if either side has none."""
-    source, expected = Source(X), model.columns_
+    source = Source(dense(X, "Changing a column of sparse input") if hasattr(type(X), "nnz") else X)
+    expected = model.columns_
     if not (source.is_named and model.named_):
         if len(source.names) != len(expected):
             raise DataError(f"X has {len(source.names)} columns, and the model was fitted to {listing(expected)}.")
