@@ -1,0 +1,184 @@
+"""From a Dask DataFrame to the checked rows that a model learns from: `design.sample.gather`, a partition at a time."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from fhat.cluster.clients import check_workers
+from fhat.cluster.partitions import Partitions, Step, run_pass, with_classes
+from fhat.core.arrays import Array, Bools, Floats
+from fhat.core.errors import DataError, OptionError, count, listing, silence, warn
+from fhat.core.estimator import check_number
+from fhat.core.remote import WAYS_OUT
+from fhat.design.expressions import columns_in, label
+from fhat.design.factor import Factor
+from fhat.design.formula import Formula
+from fhat.design.functions import Evaluator
+from fhat.design.rows import Rows
+from fhat.design.sample import Missing, Sample, Task, require_finite
+from fhat.design.table import Source, Table, as_values
+from fhat.models.base import Model
+from fhat.resample.folds import CV, Folds, Seed
+
+Y, WEIGHT = "(response)", "(weight)"
+MAX_CLASSES = 1000
+
+
+def refusal(what: str, remedy: str = "") -> OptionError:
+    """Say that `what` cannot be done exactly from partitions, and name the ways out."""
+    return OptionError(f"{what} needs all the rows in memory: {remedy and f'{remedy}; or '}{WAYS_OUT}.")
+
+
+def gather(model: Model, frame: Any, y: Any = None, weights: Any = None) -> Partitions:
+    """Check and count a table's rows, in one pass. `y` and `weights` are Dask Series, or the names of columns."""
+    if not isinstance(frame, dd.DataFrame):
+        raise DataError(f"Of Dask's collections, X must be a DataFrame, not a {type(frame).__name__}.")
+    model._check_options()
+    check_workers()
+    names = Source(frame._meta).names
+    frame = (
+        frame if names == list(frame.columns) else frame.rename(columns=dict(zip(frame.columns, names, strict=True)))
+    )
+    beside = {role: _column(frame, given, role) for role, given in ((Y, y), (WEIGHT, weights)) if given is not None}
+    response = str(beside[Y].name or "y") if Y in beside else "y" if model.task == "unsupervised" else None
+    if model.formula is not None:
+        formula = Formula.read(model.formula, names, response)
+    elif response is None or isinstance(y, str):
+        raise DataError("This model requires y to be passed, as a Dask Series that is not in X, or else a formula.")
+    else:
+        formula = Formula.of_columns(response, names)
+    targets = [] if model.task == "unsupervised" else [name for name in columns_in(formula.response) if name in names]
+    needed = frame.assign(**beside)[list(dict.fromkeys([*formula.columns, *targets, *beside]))]
+    frames = needed.to_delayed()
+    return census(model, formula, frames, [()] * len(frames))
+
+
+def census(model: Model, formula: Formula, frames: list[Any], recipes: list[tuple[Step, ...]]) -> Partitions:
+    """Check and count the rows of delayed frames, which `recipes` turn into those that `formula` reads."""
+    reader = _Reader(formula, model.task, model.missing)
+    by_class, examples, factors, total, lost, gaps = run_pass(frames, [(*steps, reader.survey) for steps in recipes])
+    if not total:
+        raise DataError("The table has no rows.")
+    counts = pd.DataFrame(by_class).fillna(0).astype(np.int64).sort_index(axis=1)
+    if (n := int(counts.to_numpy().sum())) < 2:
+        cause = f", as the others have gaps in {listing(gaps, last='or')}" if lost else ""
+        raise DataError(f"Only {count(n, 'row')} of {total:,} can be used{cause}, and a model needs at least 2.")
+    if lost:
+        warn(f"fhat dropped {count(lost, 'row')} of {total:,} with gaps in {listing(gaps)}.")
+    with silence():  # The model checks its options against a row or two of each class.
+        few = pd.concat([example.rows for example in examples.values()] * 2)
+        text = str(formula).removeprefix(str(formula.response) if model.task == "unsupervised" else "")
+        checked = model.clone(formula=text).gather(few, few.get(Y))
+    factor_columns = tuple(name for name in formula.columns if name in factors)
+    rows = Partitions(frames, recipes, formula, factor_columns, checked.classes, counts.to_numpy(), total - n)
+    return rows.then(reader).then(partial(with_classes, classes=checked.classes))
+
+
+def dealt(rows: Partitions, cv: CV, seed: Seed) -> Partitions:
+    """Deal the rows into the folds that `cv` asks for, if a partition can tell them alone."""
+    if isinstance(cv, Folds) and cv.repeats == 1 and cv.group is None and cv.time is None:
+        cv = cv.k
+    if not isinstance(cv, int | np.integer):
+        raise refusal("Any cv but a number of folds", "pass cv=10")
+    check_number("The number of folds", cv, 2, whole=True)
+    if seed is not None:
+        check_number("random_state", seed, 0, whole=True)
+    return rows.dealt(int(cv), int(np.random.default_rng().integers(2**62)) if seed is None else seed)
+
+
+def _column(frame: Any, given: Any, role: str) -> Any:
+    if isinstance(given, str):
+        return frame[frame.columns[Source(frame._meta).position(given)]]
+    if not isinstance(given, dd.Series):
+        raise DataError(f"Beside a Dask DataFrame, the {role[1:-1]} must be one of its columns, or a column's name.")
+    return given
+
+
+@dataclass(frozen=True)
+class _Example:
+    """One row that stands for many."""
+
+    rows: pd.DataFrame
+
+    def __add__(self, other: "_Example") -> "_Example":
+        return self
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Makes a partition a `Sample`. Unlike a whole table, it may have no rows, or one class."""
+
+    formula: Formula
+    task: Task
+    missing: Missing
+
+    def __call__(self, frame: pd.DataFrame) -> Sample:
+        return self._read(frame)[0]
+
+    def survey(self, frame: pd.DataFrame) -> tuple[Any, ...]:
+        """Return the rows of each class, an example of each, the factors, and what the gaps cost."""
+        sample, gaps = self._read(frame)
+        strata = np.zeros(len(sample), np.int64) if sample.classes is None else sample.y
+        codes, firsts, sizes = np.unique(strata, return_index=True, return_counts=True)
+        keys = (codes if sample.classes is None else sample.classes[codes]).tolist()
+        examples = {key: _Example(frame.take([sample.rows.id[at]])) for key, at in zip(keys, firsts, strict=True)}
+        factors = {name: 1 for name, values in sample.table.columns.items() if isinstance(values, Factor)}
+        lost = int(np.logical_or.reduce(list(gaps.values())).sum())
+        return [dict(zip(keys, sizes, strict=True))], examples, factors, len(frame), lost, dict.fromkeys(gaps, 1)
+
+    def _read(self, frame: pd.DataFrame) -> tuple[Sample, dict[str, Bools]]:
+        source, rows = Source(frame), Rows(np.arange(len(frame)), frame.index)
+        if not len(frame):
+            return Sample(self.formula, Table(rows), np.empty(0)), {}
+        if WEIGHT in frame:
+            rows = replace(rows, weights=_weights(frame[WEIGHT], rows))
+        table = source.table(self.formula.columns, rows)
+        targets = () if self.task == "unsupervised" else columns_in(self.formula.response)
+        if Y in frame and len(targets) == 1:
+            outcome = Table(rows, {targets[0]: as_values(frame[Y], targets[0], rows)})
+        else:
+            outcome = source.table(targets, rows)
+
+        keep = np.ones(len(frame), bool) if rows.weights is None else rows.weights > 0
+        gaps = table.gaps()
+        gaps = outcome.gaps() | (gaps if self.missing in ("drop", "error") else {})
+        gaps = {name: mask & keep for name, mask in gaps.items() if (mask & keep).any()}
+        for name, mask in gaps.items():
+            if self.missing == "error":
+                raise DataError(f'There are gaps (NaN) in {name!r}, in {rows.name(mask)}, and missing="error".')
+            keep &= ~mask
+        if not keep.all():
+            table, outcome = table.take(keep, resampled=False), outcome.take(keep, resampled=False)
+        if self.task == "unsupervised" or not len(table):
+            return Sample(self.formula, table, np.zeros(len(table))), gaps
+        return Sample(self.formula, table, *self._response(outcome)), gaps
+
+    def _response(self, outcome: Table) -> tuple[Array, Array | None]:
+        name, values = (
+            label(self.formula.response),
+            Evaluator(outcome, bases := dict[str, Any]())(self.formula.response),
+        )
+        if bases:
+            raise refusal(f"The response {name}", "compute it as a column first")
+        require_finite(values, name, outcome.rows)
+        if self.task == "classification":
+            factor = Factor.of(values).compact()
+            if len(factor.levels) > MAX_CLASSES:
+                raise DataError(f"{name!r} has over {MAX_CLASSES:,} values, too many for classes: use a regression.")
+            if not isinstance(values, Factor) and (factor.levels % 1).any():
+                raise DataError(f"{name!r} is continuous, and a classifier needs classes: use a regression model.")
+            return factor.codes, factor.levels
+        if isinstance(values, Factor) and values.levels.dtype.kind not in "biuf":
+            raise DataError(f"{name!r} must hold numbers here, and it has levels such as {listing(values.labels[:3])}.")
+        return np.asarray(values.spread(values.levels, 0) if isinstance(values, Factor) else values, float), None
+
+
+def _weights(column: pd.Series, rows: Rows) -> Floats:
+    weights: Floats = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise DataError(f"sample_weight must be a number, zero or more, and it is not in {rows.name(bad)}.")
+    return weights

@@ -1,0 +1,65 @@
+"""Discriminant analysis and naive Bayes, from each class's moments or tallies."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fhat.cluster.blueprints import learn
+from fhat.cluster.gathering import dealt
+from fhat.cluster.models.linear import adopt
+from fhat.cluster.partitions import Partitions, remembered
+from fhat.cluster.prediction import held_out_errors
+from fhat.core.errors import DataError, warn
+from fhat.design.blueprint import Encoding
+from fhat.design.design import Design
+from fhat.models.classification import NaiveBayes, discriminant, naive_bayes
+from fhat.models.classification.discriminant import SHRINKAGES, Discriminant
+from fhat.models.tuned import is_fixed
+from fhat.numerics.moments import Moments
+from fhat.resample.tuning import choose
+
+
+def fit_discriminant(model: Discriminant, rows: Partitions) -> None:
+    values = np.array(SHRINKAGES if model.shrinkage is None else model.shrinkage, dtype=float, ndmin=1)
+    tuning, chosen = None, 0
+    if not is_fixed(model.shrinkage):
+        folds = dealt(rows, model.cv, model.random_state)
+        fits = [[_unless_singular(model, folds.training(k), value) for value in values] for k in range(folds.folds)]
+        _, error, se = held_out_errors(folds, fits, model.loss_function(model._loss_name, rows.classes))
+        tuning = pd.DataFrame({"error": error, "se": se}, pd.Index(values, name="shrinkage"))
+        chosen = choose(error, se, -values, model.rule)
+    _estimate(model, rows, float(values[chosen]))
+    model.tuning_, model.chosen_ = tuning, chosen
+    for finding in model.check():
+        warn(finding.message)
+
+
+def _estimate(model: Discriminant, rows: Partitions, shrinkage: float) -> Discriminant:
+    design = adopt(model, rows, learn(rows, model._encoding))
+    model.shrinkage_ = shrinkage
+    model.normals_ = model._estimate(list(_class_moments(rows, model._encoding)), design, shrinkage)
+    return model
+
+
+def _unless_singular(model: Discriminant, rows: Partitions, shrinkage: float) -> Discriminant | None:
+    with suppress(DataError):
+        return _estimate(model.clone(), rows, shrinkage)
+    return None
+
+
+@remembered
+def _class_moments(rows: Partitions, encoding: Encoding) -> tuple[Moments, ...]:
+    blueprint = learn(rows, encoding)
+    classes: Any = rows.summarise(lambda sample: tuple(discriminant._class_moments(Design.replay(sample, blueprint))))
+    return tuple(classes)
+
+
+def fit_naive_bayes(model: NaiveBayes, rows: Partitions) -> None:
+    blueprint = learn(rows, model._encoding)
+    adopt(model, rows, blueprint)
+    levels = naive_bayes._levels(blueprint)
+    model.tallies_ = rows.summarise(
+        lambda sample: naive_bayes._tally(Design.replay(sample, blueprint), levels, slice(None))
+    )
