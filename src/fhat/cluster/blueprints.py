@@ -22,9 +22,15 @@ from fhat.design.imputation import GAP_LEVEL, Imputation
 from fhat.design.sample import Sample, require_finite
 from fhat.design.smooths import is_smooth
 from fhat.design.splines import MAX_KNOTS
+from fhat.models.base import Model
 from fhat.numerics.moments import moments
 
 MAX_LEVELS = 5000
+
+
+def encoding_of(model: Model) -> Encoding:
+    """Return a model's encoding, but always dense: the form of a design must not depend on a partition's size."""
+    return replace(model._encoding, sparse="never")
 
 
 @remembered

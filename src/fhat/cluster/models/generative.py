@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fhat.cluster.blueprints import learn
+from fhat.cluster.blueprints import encoding_of, learn
 from fhat.cluster.gathering import dealt
 from fhat.cluster.models.linear import adopt
 from fhat.cluster.partitions import Partitions, remembered
@@ -37,9 +37,9 @@ def fit_discriminant(model: Discriminant, rows: Partitions) -> None:
 
 
 def _estimate(model: Discriminant, rows: Partitions, shrinkage: float) -> Discriminant:
-    design = adopt(model, rows, learn(rows, model._encoding))
+    design = adopt(model, rows, learn(rows, encoding_of(model)))
     model.shrinkage_ = shrinkage
-    model.normals_ = model._estimate(list(_class_moments(rows, model._encoding)), design, shrinkage)
+    model.normals_ = model._estimate(list(_class_moments(rows, encoding_of(model))), design, shrinkage)
     return model
 
 
@@ -57,7 +57,7 @@ def _class_moments(rows: Partitions, encoding: Encoding) -> tuple[Moments, ...]:
 
 
 def fit_naive_bayes(model: NaiveBayes, rows: Partitions) -> None:
-    blueprint = learn(rows, model._encoding)
+    blueprint = learn(rows, encoding_of(model))
     adopt(model, rows, blueprint)
     levels = naive_bayes._levels(blueprint)
     model.tallies_ = rows.summarise(

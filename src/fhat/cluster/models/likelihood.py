@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fhat.cluster.blueprints import learn
+from fhat.cluster.blueprints import encoding_of, learn
 from fhat.cluster.models.linear import adopt, conclude, require_long
 from fhat.cluster.models.multinomial import fit_multinomial
 from fhat.cluster.models.newton import Block, Reader, maximise
@@ -29,7 +29,7 @@ def fit_glm(model: GLM | Logistic, rows: Partitions) -> None:
     if isinstance(model, Logistic) and rows.counts.shape[1] > 2:
         fit_multinomial(model, rows)
         return
-    blueprint, n = learn(rows, model._encoding), len(rows)
+    blueprint, n = learn(rows, encoding_of(model)), len(rows)
     require_long(n, blueprint)
     design = adopt(model, rows, blueprint)
     model.family_ = family = Binomial() if isinstance(model, Logistic) else model._family

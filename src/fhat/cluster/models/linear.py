@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fhat.cluster.blueprints import encoding_of
 from fhat.cluster.condensing import StandIn, condense
 from fhat.cluster.gathering import dealt, refusal
 from fhat.cluster.partitions import Partitions
@@ -54,7 +55,7 @@ def conclude(model: LinearModel) -> None:
 
 
 def fit_ols(model: OLS, rows: Partitions) -> None:
-    blueprint, (root,) = condense(rows, model._encoding)
+    blueprint, (root,) = condense(rows, encoding_of(model))
     require_long(len(rows), blueprint)
     design = adopt(model, rows, blueprint)
     model.linear_, model.log_weights_, model.sandwich_ = root.regression(design.intercept), root.log_weights, None
@@ -79,7 +80,7 @@ def is_tuned(model: Any) -> bool:
 
 def fit_path(model: Any, rows: Partitions) -> None:
     """Run the model's own `_fit`, tuning and all, on each fold's condensed rows."""
-    design = StandIn.of(dealt(rows, model.cv, model.random_state) if is_tuned(model) else rows, model._encoding)
+    design = StandIn.of(dealt(rows, model.cv, model.random_state) if is_tuned(model) else rows, encoding_of(model))
     require_long(len(rows) - is_tuned(model) * max(part.n for part in design.parts), design.blueprint)
     model.cv = design.folds
     model._adopt(design)

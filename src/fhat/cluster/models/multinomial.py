@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 
-from fhat.cluster.blueprints import learn
+from fhat.cluster.blueprints import encoding_of, learn
 from fhat.cluster.condensing import Root
 from fhat.cluster.models.linear import adopt, conclude, require_long
 from fhat.cluster.models.newton import MAX_UNPROVED, separated
@@ -26,7 +26,7 @@ from fhat.numerics.wald import Coefficients, LikelihoodFit
 
 
 def fit_multinomial(model: Logistic, rows: Partitions) -> None:
-    blueprint, k = learn(rows, model._encoding), rows.counts.shape[1]
+    blueprint, k = learn(rows, encoding_of(model)), rows.counts.shape[1]
     if blueprint.formula.offsets:
         raise FormulaError(f"An offset needs two classes, and the response has {k}.")
     require_long(len(rows), blueprint)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fhat.cluster.blueprints import encoding_of
 from fhat.cluster.condensing import as_design, condense
 from fhat.cluster.models.linear import adopt, require_long
 from fhat.cluster.partitions import Partitions
@@ -24,7 +25,7 @@ START_ROWS = 2 * kmeans.MIN_SUMMARY_ROWS
 
 def _stand_in(model: PCA | KMeans, rows: Partitions) -> Design:
     """Return a few unweighted rows with the real ones' means and covariances, on the model's scale."""
-    blueprint, (root,) = condense(rows, model._encoding)
+    blueprint, (root,) = condense(rows, encoding_of(model))
     few = 2 * len(root.mean)
     # Both covariances have a divisor of one less than their rows.
     design = as_design([replace(root, weight=(root.n - 1) * few / (few - 1))], blueprint, rows.resampled)
