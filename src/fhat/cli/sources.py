@@ -48,15 +48,16 @@ def study_source(
 
 
 def answers(
-    file: Path, reading: Reading, kinds: Mapping[str, str], answer: Callable[["pd.DataFrame"], "pd.DataFrame"]
+    file: Path, reading: Reading, model: Any, answer: Callable[["pd.DataFrame"], "pd.DataFrame"]
 ) -> Iterator["pd.DataFrame"]:
     """Yield `answer` for the whole table, or for one batch after another of large Parquet."""
+    from fhat.studies.predictions import learned_kinds, learned_levels
     from fhat.tables.parts import batches, parquet_files, pieces
     from fhat.tables.read import blank_gaps
 
     files, notes = parquet_files(file), 0
     if not files or sum(piece.size for piece in pieces(files)) <= STREAMED_BYTES:
-        yield answer(reading.read(file, kinds))
+        yield answer(reading.read(file, learned_kinds(model), learned_levels(model)))
         return
     for batch in batches(files):
         with warnings.catch_warnings(record=True) as caught:
