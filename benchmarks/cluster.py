@@ -111,11 +111,11 @@ def race(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=12_000_000)
+    parser.add_argument("--rows", type=int, default=16_200_000)
     parser.add_argument("--columns", type=int, default=50)
     parser.add_argument("--file-rows", type=int, default=60_000)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--memory", type=float, default=600, help="MB for each worker")
+    parser.add_argument("--memory", type=float, default=800, help="MB for each worker")
     parser.add_argument("--fits", nargs="+", choices=FITS, default=FITS)
     parser.add_argument("--limit", type=float, default=1800, help="seconds for each run")
     parser.add_argument("--peer", default=PEER, help="a Python that has dask-ml")

@@ -38,9 +38,11 @@ def local_cluster(workers: int | None = None, memory: float | None = None) -> It
     check_number("The number of workers", workers, 1, whole=True)
     each = memory / workers
     no_pages: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+    # A pass holds nothing that could be spilled, so a worker that paused for memory would never go on.
+    settings = no_pages | {"distributed.worker.memory.pause": False}
     with (
         tempfile.TemporaryDirectory(prefix="fhat-") as scratch,
-        dask.config.set(no_pages | {"temporary-directory": scratch}),
+        dask.config.set(settings | {"temporary-directory": scratch}),
         distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -108,6 +110,20 @@ def check_workers(client: Any = None) -> None:
 
 
 @contextmanager
+def explaining_losses() -> Iterator[None]:
+    """Make the cluster's failure an `OSError`, which ends a study where another would only leave a candidate out."""
+    try:
+        yield
+    except distributed.KilledWorker as error:
+        raise ConnectionError(
+            "Every worker that tried one task died, most likely for want of memory: give the workers more (--memory), "
+            "or use smaller partitions or a smaller sample."
+        ) from error
+    except distributed.client.FutureCancelledError as error:
+        raise ConnectionError(f"The cluster could not finish a task: {error}") from error
+
+
+@contextmanager
 def _send(client: Any, function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
     # As a task's result, unlike scattered data, it can be made again after the loss of every worker that held it.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
@@ -120,10 +136,8 @@ def _send(client: Any, function: Callable[..., Any]) -> Iterator[Callable[..., A
                 parallel.checkpoint()
                 with suppress(TimeoutError):
                     future.exception(timeout=PATIENCE)
-            return future.result()
-        except (distributed.KilledWorker, distributed.client.FutureCancelledError) as error:
-            # An OSError ends a study, where another would only leave a candidate out.
-            raise ConnectionError(f"The cluster could not finish a task: {error}") from error
+            with explaining_losses():
+                return future.result()
         finally:
             future.release()
 

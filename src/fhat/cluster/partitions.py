@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import dask
 import numpy as np
 
+from fhat.cluster.clients import explaining_losses
 from fhat.core import parallel
 from fhat.core.arrays import Array, Ints
 from fhat.core.errors import DataError, silence
@@ -39,7 +40,8 @@ def run_pass(frames: Sequence[Any], recipes: Sequence[Sequence[Step]]) -> Any:
     while len(level) > 1:
         level = [task(_merge_all)(*level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)]
     parallel.checkpoint()
-    return level[0].compute()
+    with explaining_losses():
+        return level[0].compute()
 
 
 def task(function: Callable[..., Any]) -> Any:

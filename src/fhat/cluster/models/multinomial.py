@@ -44,7 +44,7 @@ def fit_multinomial(model: Logistic, rows: Partitions) -> None:
     conclude(model)
 
 
-def _survey(blueprint: Blueprint, k: int, sample: Sample) -> tuple[Root, Floats]:
+def _survey(blueprint: Blueprint, k: int, sample: Sample) -> tuple[Root, Any]:
     design = Design.replay(sample, blueprint)
     return Root.of(design.x, np.zeros(len(design)), design.weights), np.bincount(design.y, design.weights, k) * 1.0
 
