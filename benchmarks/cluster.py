@@ -43,8 +43,8 @@ def fit(options, files):
     if name == "dask-ml":
         from dask_ml.linear_model import LogisticRegression
 
-        x = table[names].to_dask_array(lengths=True)
-        y = table["sold"].to_dask_array(lengths=x.chunks[0])
+        both = table[[*names, "sold"]].astype(float).to_dask_array(lengths=True)
+        x, y = both[:, :-1], both[:, -1]
         # It has no unpenalised default, so the penalty is made negligible.
         return LogisticRegression(C=1e9, solver=options.solver).fit(x, y).coef_
     import fhat as fh

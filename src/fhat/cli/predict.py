@@ -1,12 +1,14 @@
 """`fhat predict`."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fhat.cli.options import File, Reading, reads_tables
+from fhat.cli.sources import answers
 from fhat.core.errors import OptionError
 from fhat.core.files import replacing
 
@@ -26,17 +28,18 @@ def predict(
 ) -> None:
     """Predict each row of a table with a saved model, and write CSV."""
     from fhat.api import load
-    from fhat.studies.predictions import learned_kinds, learned_levels, prediction_table
+    from fhat.studies.predictions import prediction_table
+    from fhat.tables.parts import parquet_files
     from fhat.tables.write import write_csv
 
-    if out and out.exists() and any(out.samefile(path) for path in (model, file) if path.exists()):
+    if (
+        out
+        and out.exists()
+        and any(out.samefile(path) for path in (model, file, *parquet_files(file)) if path.exists())
+    ):
         raise OptionError(f"--out {str(out)!r} is one of the inputs, which it would overwrite: choose another name.")
     fitted = load(model)
-    table = prediction_table(
-        fitted, reading.read(file, learned_kinds(fitted), learned_levels(fitted)), level, keep or ()
-    )
-    if out is None:
-        write_csv(table, sys.stdout.buffer)
-        return
-    with replacing(out) as stream:
-        write_csv(table, stream)
+    tables = answers(file, reading, fitted, lambda rows: prediction_table(fitted, rows, level, keep or ()))
+    with replacing(out) if out else nullcontext(sys.stdout.buffer) as stream:
+        for position, table in enumerate(tables):
+            write_csv(table, stream, header=not position)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from fhat.cli.options import File, Reading, reads_tables
+from fhat.cli.sources import study_source
 from fhat.cli.terminal import showing_progress
 from fhat.core.errors import OptionError
 
@@ -40,17 +41,25 @@ def study(
     budget: Annotated[float | None, _option("SECONDS", "Leave out the candidates that do not finish in time.")] = None,
     seed: Annotated[int, _option("N", "The seed of all that is random.")] = 0,
     jobs: Annotated[int | None, _option("N", "The number of threads. [default: one for each core]")] = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Fit on the workers of this Dask scheduler.")] = None,
+    memory: Annotated[
+        float | None, _option("GB", "Parquet too large for this memory stays in partitions. [default: the machine's]")
+    ] = None,
+    sample: Annotated[
+        int | None, _option("ROWS", "Keep Parquet in partitions, and sample so many rows. [default: 100000]")
+    ] = None,
 ) -> None:
     """Compare tuned models of a table, and write a report and the recommended model."""
     from fhat.studies import output
     from fhat.studies.study import study as run
 
-    folder = out or Path(f"{file.name.partition('.')[0]}-study")
+    named = file.absolute().parent if "*" in file.name and not file.exists() else file
+    folder = out or Path(f"{named.name.partition('.')[0]}-study")
     output.check_folder(folder, file)
     unread = dict.fromkeys(drop or (), "text")  # What is dropped need not be understood.
-    with showing_progress():
+    with showing_progress(), study_source(file, reading, unread, scheduler, memory, sample, jobs) as (table, client):
         result = run(
-            reading.read(file, unread),
+            table,
             target,
             task=cast(Any, task and task.value),
             kinds=reading.kinds,
@@ -64,6 +73,8 @@ def study(
             work=folder / WORK,
             random_state=seed,
             n_jobs=jobs,
+            client=client,
+            sample=sample,
         )
         if target is not None:
             result.reading = _reading_code(file, reading, unread)

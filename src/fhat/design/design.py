@@ -104,6 +104,15 @@ class Design:
         return self.sample.rows.weights
 
     @property
+    def n_observations(self) -> int:
+        """The rows that these stand for, which are more if they were condensed from partitions."""
+        return len(self)
+
+    @property
+    def log_weights(self) -> float:
+        return 0.0 if self.weights is None else float(np.log(self.weights).sum())
+
+    @property
     def intercept(self) -> bool:
         return self.blueprint.formula.intercept
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fhat.core import parallel
+from fhat.core import parallel, remote
 from fhat.core.arrays import Array, Bools, ColumnLike, Floats, TableLike, blocks
 from fhat.core.errors import CellError, DataError, listing, suggestion
 from fhat.core.matrices import Matrix, dense, is_sparse, should_be_sparse
@@ -114,7 +114,10 @@ class Source:
         return self.names.index(name)
 
     def raw(self, position: int) -> ColumnLike:
-        return self.data.iloc[:, position] if isinstance(self.data, pd.DataFrame) else _column_of(self.data, position)
+        if not isinstance(self.data, pd.DataFrame):
+            return _column_of(self.data, position)
+        columns = self.data.columns  # On a frame of many blocks, `iloc` visits them all.
+        return self.data[columns[position]] if columns.is_unique else self.data.iloc[:, position]
 
     def table(self, names: Sequence[str], rows: Rows | None = None) -> Table:
         """Return the named columns. Training passes its `rows`; new rows are read as training's were."""
@@ -163,6 +166,7 @@ def _refuse_numbers_as_levels(column: pd.Series, name: str) -> None:
 def _frame_or_matrix(data: TableLike, sparse: bool) -> Any:
     if isinstance(data, pd.DataFrame):
         return data
+    remote.refuse_partitioned(data)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         if not sparse:
             raise DataError(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from fhat.core import archive, parallel
+from fhat.core import archive, parallel, remote
 from fhat.core.arrays import Array, ColumnLike, TableLike
 from fhat.core.errors import DataError, FormulaError, OptionError, count, listing
 from fhat.core.estimator import Estimator, check_choice
@@ -92,8 +92,11 @@ class Model(Estimator):
         groups together and times in order. If the fit fails, the model stays as it was.
         """
         with parallel.threads(self.n_jobs):
-            source = self._wrap(X)
-            fitted = self.fitted_to(self.gather(source, y, sample_weight, group, time))
+            if remote.is_partitioned(X):
+                fitted, source = remote.cluster().fit(self, X, y, sample_weight, group, time), Source(X._meta)
+            else:
+                source = self._wrap(X)
+                fitted = self.fitted_to(self.gather(source, y, sample_weight, group, time))
         fitted.columns_, fitted.named_ = tuple(source.names), source.is_named
         options = self.get_params(deep=False)
         for name in [*self._learned(), "_design"]:

@@ -12,6 +12,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, OptionError, listing
 from fhat.core.estimator import check_choice, check_number
+from fhat.core.remote import by_partition
 from fhat.design.design import Design
 from fhat.design.factor import level_label
 from fhat.design.sample import Sample, Task
@@ -70,6 +71,7 @@ class Supervised(Model):
         """Return a number for each row, or a score for each row and class: its probability, if there is one."""
         raise NotImplementedError
 
+    @by_partition
     def predict(self, X: TableLike) -> Array:
         """Return a value or a class for each row. A row that cannot be predicted gets NaN, or None for a class."""
         design, scores = self._predict_new(X)
@@ -78,6 +80,7 @@ class Supervised(Model):
         return design.rows.realign(self.classes_[self.decide(scores, self.classes_)], gap=None)
 
     @only_if("has_probabilities")
+    @by_partition
     def predict_proba(self, X: TableLike) -> Floats:
         """Return each row's probability of each of `classes_`."""
         design, scores = self._predict_new(X)

@@ -5,7 +5,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from fhat.core import parallel, progress
+from fhat.core import parallel, progress, remote
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, silence
 from fhat.design.sample import Sample
@@ -66,6 +66,9 @@ def cross_validate(
     >>> fh.cross_validate(fh.OLS("mpg ~ poly(horsepower, 2)"), fh.datasets.load("Auto"), cv="loo")
     Mean squared error 19.248 (standard error 1.77), from 392 folds
     """
+    if remote.is_partitioned(X):
+        result: Validation = remote.cluster().cross_validate(model, X, y, cv, loss, sample_weight, random_state)
+        return result
     group, time = (cv.group, cv.time) if isinstance(cv, Folds) else (None, None)
     with parallel.threads(model.n_jobs):
         sample = model.gather(X, y, sample_weight, group, time)

@@ -1,7 +1,7 @@
 """The candidates of a study, from the simplest to the most complex. A new model joins with one line in `_catalogue`."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from fhat.core.errors import OptionError, count, silence, suggestion
 from fhat.design.expressions import Call, Column
 from fhat.design.parser import parse
+from fhat.design.sample import Sample
 from fhat.models.baseline import Baseline
 from fhat.models.classification import LDA, QDA, KNNClassifier, KNNRegressor, NaiveBayes
 from fhat.models.linear import GLM, OLS, Logistic
@@ -43,6 +44,8 @@ class Candidate:
     """An average takes one candidate from each of the leading families."""
     unsuited: str | None = None
     """Why it does not suit the table, if it does not."""
+    stream: Callable[[Sample], Supervised] | None = None
+    """In a study of a sample: fits the model to some of the sample's rows, and to all the rest of the table."""
 
 
 def _catalogue(problem: Problem, splits: Splits) -> Iterator[Candidate]:

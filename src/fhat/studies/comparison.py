@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from fhat import __version__
-from fhat.core import parallel, progress
+from fhat.core import parallel, progress, remote
 from fhat.core.arrays import Floats
 from fhat.core.errors import count, silence
 from fhat.core.files import replacing
 from fhat.design.sample import Sample
 from fhat.models.meta.foreign import Foreign
 from fhat.resample.folds import Splits
+from fhat.resample.losses import widen
 from fhat.resample.validation import fold_scores
 from fhat.studies.candidates import BASELINE, Candidate
 from fhat.studies.problem import Problem
@@ -50,20 +51,16 @@ def compare(
     deadline = math.inf if seconds is None else time.monotonic() + seconds
     left_out = {each.name: f"Not suited: {each.unsuited}." for each in candidates if each.unsuited}
     store = work and _Store(work, problem, splits)
-    samples: dict[str, Sample] = {}
+    here = _Scorer(problem, splits)
     done: dict[tuple[str, int], tuple[Floats, float]] = {}
 
     def score(candidate: Candidate, k: int) -> tuple[Floats, float]:
         if store and (stored := store.read(candidate, k)):
             return stored
         with parallel.deadline(math.inf if candidate.name == BASELINE else deadline):
-            start = time.perf_counter()
-            if candidate.name not in samples:
-                samples[candidate.name] = problem.sample_for(candidate.model)
-            scores = fold_scores(candidate.model, samples[candidate.name], *splits[k])
-        if not (np.abs(scores) < 1e75).all():  # Their losses are squared once more for a standard error.
+            result = (here if candidate.stream else anywhere)(candidate, k)  # Passes over a table start from here.
+        if not (np.abs(result[0]) < 1e75).all():  # Their losses are squared once more for a standard error.
             raise ValueError("some of its held-out predictions are not finite")
-        result = scores, time.perf_counter() - start
         if store:
             store.write(candidate, k, *result)
         return result
@@ -86,7 +83,12 @@ def compare(
     running = [each for each in candidates if not each.unsuited]
     order = sorted(running, key=lambda each: (*RUN_FIRST, each.name).index(each.name))
     title = f"Comparing {count(len(running), 'candidate')} on {count(len(splits), 'fold')}"
-    with progress.stage(title, len(running) * len(splits)) as advance, progress.listen(None), silence():
+    with (
+        progress.stage(title, len(running) * len(splits)) as advance,
+        progress.listen(None),
+        silence(),
+        remote.offload(here) as anywhere,
+    ):
         parallel.each(run, [(candidate, k) for candidate in order for k in range(len(splits))])
 
     outcomes = []
@@ -94,6 +96,24 @@ def compare(
         scores, times = zip(*(done[candidate.name, k] for k in range(len(splits))), strict=True)
         outcomes.append(Outcome(candidate, np.concatenate(scores), sum(times)))
     return Comparison(outcomes, {each.name: left_out[each.name] for each in candidates if each.name in left_out})
+
+
+class _Scorer:
+    """Gives a candidate's scores for a fold, and the seconds that they took. A cluster's workers each get one."""
+
+    def __init__(self, problem: Problem, splits: Splits) -> None:
+        self.problem, self.splits, self.samples = problem, splits, dict[str, Sample]()
+
+    def __call__(self, candidate: Candidate, k: int) -> tuple[Floats, float]:
+        start, (train, test) = time.perf_counter(), self.splits[k]
+        if candidate.name not in self.samples:
+            self.samples[candidate.name] = self.problem.sample_for(candidate.model)
+        sample = self.samples[candidate.name]
+        if candidate.stream is None:
+            return fold_scores(candidate.model, sample, train, test), time.perf_counter() - start
+        fitted = candidate.stream(sample.take(train))
+        scores = widen(fitted.scores(sample.take(test)), getattr(fitted, "classes_", None), sample.classes)
+        return scores, time.perf_counter() - start
 
 
 class _Store:
@@ -106,7 +126,7 @@ class _Store:
             self.run.update(rows.tobytes())
 
     def _path(self, candidate: Candidate, k: int) -> Path | None:
-        if isinstance(candidate.model, Foreign):  # Its code can change while its name and options stay.
+        if isinstance(candidate.model, Foreign) or candidate.stream:  # The hash covers neither code nor other rows.
             return None
         key = self.run.copy()
         with np.printoptions(threshold=2**31, floatmode="unique"):

@@ -14,6 +14,7 @@ from fhat.core.arrays import Array, ColumnLike, Floats, TableLike
 from fhat.core.errors import OptionError, silence
 from fhat.core.estimator import Estimator, check_choice
 from fhat.core.files import PathLike
+from fhat.core.remote import by_partition
 from fhat.design.sample import Sample
 from fhat.models.supervised import Supervised, only_if
 from fhat.resample.conformal import prediction_sets
@@ -64,8 +65,10 @@ class Recommended(Estimator):
             splits = problem.splits(self.cv, self.random_state)
             return self.finish(problem, splits, held_out_scores(self.model, problem.sample_for(self.model), splits))
 
-    def finish(self, problem: Problem, splits: Splits, held_out: Floats) -> Self:
-        """Fit, given the model's scores for `splits.held_out`."""
+    def finish(
+        self, problem: Problem, splits: Splits, held_out: Floats, fit: Callable[[Sample], Supervised] | None = None
+    ) -> Self:
+        """Fit, by `fit` if there is one, given the model's scores for `splits.held_out`."""
         sample = problem.sample_for(self.model)
         # A row that several repeats held out counts once.
         rows, first = np.unique(splits.held_out, return_index=True)
@@ -74,7 +77,7 @@ class Recommended(Estimator):
         bounded = not problem.classifies and (problem.is_skewed or problem.task == "count")
         least = float(sample.y.min()) if bounded else None
         with silence():
-            model = self.model.fitted_to(sample)
+            model = (fit or self.model.fitted_to)(sample)
             intervals = (
                 None if problem.classifies else Intervals.learn(problem, rows, _bound(scores, least), self.random_state)
             )
@@ -91,16 +94,19 @@ class Recommended(Estimator):
     def regresses(self) -> bool:
         return not self.classifies
 
+    @by_partition
     def predict(self, X: TableLike) -> Array:
         """Return a value or a class for each row."""
         return _bound(self._inner().predict(self.predictors(X)), self.least_)
 
     @only_if("classifies")
+    @by_partition
     def predict_proba(self, X: TableLike) -> Floats:
         """Return each row's probability of each of `classes_`."""
         return self._inner().predict_proba(self.predictors(X))
 
     @only_if("regresses")
+    @by_partition
     def predict_interval(
         self, X: TableLike, level: float = 0.95, kind: Literal["prediction", "confidence"] = "prediction"
     ) -> pd.DataFrame:
@@ -119,6 +125,7 @@ class Recommended(Estimator):
         return pd.DataFrame({"fit": fit, "lower": lower, "upper": upper}, index=x.index)
 
     @only_if("classifies")
+    @by_partition
     def predict_set(self, X: TableLike, level: float = 0.95) -> pd.DataFrame:
         """Return which classes are plausible for each row. At least a share `level` of the sets hold the truth."""
         x = self.predictors(X)

@@ -7,11 +7,12 @@ from fhat.assessment.confusion import confusion
 from fhat.assessment.dependence import partial_dependence
 from fhat.assessment.roc import RocCurves, roc
 from fhat.core.errors import count, listing
-from fhat.display.comparison import held_out_figure, leaderboard_figure, leaderboard_table
+from fhat.display.comparison import held_out_figure, leaderboard_figure
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
 from fhat.display.summary import Heading, Verbatim
 from fhat.display.text import number
 from fhat.models.linear import Logistic
+from fhat.models.linear.model import LinearModel
 from fhat.models.meta import Logged
 from fhat.models.supervised import Supervised
 from fhat.resample.validation import average_by_row
@@ -86,8 +87,9 @@ def _recommendation(study: Study) -> list[Content]:
     numbers = {"Recommended model": name} | _headline_error(study)
     explained = 0 if name == BASELINE else max(1 - study.error / study.baseline_error, 0)
     numbers["Variation explained"] = "over 99%" if explained > 0.99 else f"{explained:.0%}"
+    rows = "the sample" if study.sampled_from and row["trained_on"] == "sample" else "all the rows"
     use: list[Content] = [
-        "It has been refitted to all the rows. To predict new ones:",
+        f"It has been refitted to {rows}. To predict new ones:",
         Verbatim(["fhat predict model.fhat new.csv"]),
     ]
     if not study.can_save_model:
@@ -107,7 +109,9 @@ def _headline_error(study: Study) -> dict[str, str]:
 
 
 def _pictures(model: Supervised) -> list[Content]:
-    return [Picture(model.plot(kind), caption) for kind, caption in CAPTIONS.items() if kind in model.plot_kinds]
+    streamed = isinstance(model, LinearModel) and "_design" not in vars(model)  # It has no residuals to draw.
+    kinds = set(model.plot_kinds) - ({"diagnostics"} if streamed else set())
+    return [Picture(model.plot(kind), caption) for kind, caption in CAPTIONS.items() if kind in kinds]
 
 
 def _honesty(study: Study) -> str:
@@ -217,7 +221,7 @@ def _comparison(study: Study) -> list[Content]:
             leaderboard_figure(study.leaderboard, study.recommended, study.loss),
             "The diamond is the recommended model.",
         ),
-        leaderboard_table(study.leaderboard, pad="\N{FIGURE SPACE}"),
+        study.leaderboard_text(pad="\N{FIGURE SPACE}"),
     ]
     return content + ([Heading("Left out"), study.left_out] if study.left_out else [])
 
@@ -248,7 +252,7 @@ def _data(study: Study) -> list[Content]:
 def _reproduction(study: Study) -> list[Content]:
     facts = {
         "Seed": str(study.model.random_state),
-        "Data (SHA-256)": study.problem.digest,
+        f"{'Sample' if study.sampled_from else 'Data'} (SHA-256)": study.problem.digest,
         "Versions": ", ".join(f"{name} {version}" for name, version in study.versions.items()),
     }
     return [Verbatim(study.code().splitlines()), facts]

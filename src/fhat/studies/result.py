@@ -14,7 +14,7 @@ import pandas as pd
 from fhat import __version__
 from fhat.assessment.importance import PermutationImportance, permutation_importance
 from fhat.core import parallel, progress
-from fhat.core.errors import DataError, count, silence
+from fhat.core.errors import DataError, count, listing, silence
 from fhat.core.files import PathLike
 from fhat.core.records import Finding
 from fhat.display.comparison import leaderboard_table
@@ -55,6 +55,8 @@ class Study:
     splits: Splits
     outcomes: dict[str, Outcome]
     own_findings: list[Finding]
+    sampled_from: int | None = None
+    """The rows of the whole table, if `problem` holds only a sample. The leaderboard then has `trained_on`."""
     reading: str = "read_table(...)"
     """The Python that reads the table, for the report's last lines."""
     _fits: dict[str, Supervised] = field(default_factory=dict)
@@ -95,7 +97,7 @@ class Study:
         return None
 
     def fitted(self, name: str) -> Supervised:
-        """Return a candidate of the leaderboard, fitted to all the rows. It reads `model.predictors(table)`."""
+        """Return a candidate of the leaderboard, fitted to `problem`'s rows. It reads `model.predictors(table)`."""
         if name == self.recommended:
             return self.model.model_
         if name not in self._fits:
@@ -127,15 +129,30 @@ class Study:
         facts = {"Recommended": self.recommended, "Expected error": error, "Baseline": self.baseline_error}
         if not self.problem.classifies:
             facts["Typical miss"] = f"{number(self.error**0.5)} (baseline {number(self.baseline_error**0.5)}), as RMSE"
-        blocks: list[Block] = [*leaks, self.scope(), leaderboard_table(self.leaderboard), facts]
+        blocks: list[Block] = [*leaks, self.scope(), self.leaderboard_text(), facts]
         if self.left_out:
             blocks += [Heading("Left out"), self.left_out]
         if others:
             blocks += [Heading("Findings"), *others]
         return Summary(f"Study of {self.problem.question.target}", blocks)
 
+    def leaderboard_text(self, pad: str = " ") -> pd.DataFrame:
+        """Return the leaderboard as it is shown."""
+        words = self.leaderboard.filter(["trained_on"])
+        return leaderboard_table(self.leaderboard.drop(columns=words.columns), pad).join(words)
+
     def code(self) -> str:
         """Return the Python that fits the recommended model again."""
+        if self.sampled_from:
+            given = {name: value for name, value in vars(self.problem.question).items() if value}
+            given |= {
+                "models": [self.recommended],
+                "sample": len(self.problem.table),
+                "random_state": self.model.random_state,
+            }
+            options = ", ".join(f"{name}={value!r}" for name, value in given.items())
+            start = "import dask.dataframe as dd\nfrom fhat import study\n\ntable = dd.read_parquet(...)"
+            return f"{start}\nmodel = study(table, {options}).model"
         imports = {"fhat": {"read_table"}}
         model = source(self.model.clone(n_jobs=None), imports)
         lines = [f"from {module} import {', '.join(sorted(names))}" for module, names in imports.items()]
@@ -150,7 +167,15 @@ class Study:
         folds += f" in order of {question.time}" if question.time else ""
         folds += f", keeping each {question.group} together" if question.group else ""
         task = "Regression of counts" if problem.task == "count" else problem.task.capitalize()
-        return f"{task} on {rows} and {count(len(problem.schema.columns), 'predictor')}, with {folds}."
+        scope = f"{task} on {rows} and {count(len(problem.schema.columns), 'predictor')}, with {folds}."
+        if not self.sampled_from:
+            return scope
+        streamed = [name for name, outcome in self.outcomes.items() if outcome.candidate.stream]
+        return (
+            f"{scope} These are a random sample of the table's {self.sampled_from:,} rows, and the findings and "
+            f"figures describe it. {listing(streamed, most=20, quote=False) or 'No candidate'} also learned from all "
+            "the other rows. Every candidate was scored on the same held-out rows."
+        )
 
     def report(self, path: PathLike) -> None:
         """Write the report: one HTML file that works offline."""
@@ -177,6 +202,7 @@ class Study:
             "task": problem.task,
             "classes": problem.sample.classes,
             "rows": len(problem.x),
+            "sampled_from": self.sampled_from,
             "rows_without_target": len(problem.table) - len(problem.x),
             "kinds": problem.schema.kinds,
             "columns_left_out": dict.fromkeys(question.drop, "it was dropped") | problem.schema.left_out,

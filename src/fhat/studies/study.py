@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fhat.core import parallel, progress
+from fhat.core import parallel, progress, remote
 from fhat.core.arrays import Ints, TableLike
 from fhat.core.errors import OptionError, warn
 from fhat.core.estimator import check_choice, check_number
@@ -23,6 +23,7 @@ from fhat.studies.result import Study
 from fhat.studies.structure import structure
 
 COMPARISON_SHARE = 0.75  # Of a time budget; the rest is for the last fits and the report.
+HELD_OUT = 0.2  # Of the sample of a table beyond memory, where each fold would cost passes over it.
 TIME_BLOCKS = 40
 LEAST_UNITS = 3
 
@@ -43,6 +44,8 @@ def study(
     work: PathLike | None = None,
     random_state: Seed = 0,
     n_jobs: int | None = None,
+    client: Any = None,
+    sample: int | None = None,
 ) -> Any:
     """Compare models of `target` by nested cross-validation, and return a `Study`. With no target, find structure.
 
@@ -50,9 +53,22 @@ def study(
     may be an average. `group` and `time` name columns that the folds must respect. `models` replaces the candidates:
     a list or mapping of fhat's or scikit-learn's models, names of candidates, or `"all"`. `budget` is in seconds.
     Finished folds are kept in the folder `work`, and a later run with the same data and options takes them up.
+
+    `client` is a Dask client, or a scheduler's address, whose workers fit the folds. A Dask DataFrame is studied on
+    a `sample` of so many rows (default 100,000), and the candidates that stream also learn from all the others.
     """
-    frame = as_frame(table)
+    options: dict[str, Any] = locals() | {"client": None}
+    if client is not None:
+        with remote.cluster().using(client):
+            return study(**options)
+    if sample is not None and not remote.is_partitioned(table):
+        raise OptionError("sample applies to a Dask DataFrame: for a table in memory, pass table.sample(n).")
+    whole = remote.cluster().WholeTable(table, sample, random_state) if remote.is_partitioned(table) else None
+    frame = as_frame(whole.sample if whole else table)
+    whole = whole if whole and whole.n_rows > len(frame) else None
     if target is None:
+        if whole:
+            raise OptionError("A study with no target needs all the rows in memory: name one, or study a sample.")
         given = {"task": task, "group": group, "time": time, "models": models, "cv": cv, "budget": budget}
         for name in (name for name, value in given.items() if value is not None):
             raise OptionError(f"{name} applies only to a study with a target: name one.")
@@ -66,8 +82,10 @@ def study(
 
     with parallel.threads(n_jobs):
         problem = Problem.of(frame, question)
+        cv = HELD_OUT if whole and cv is None else cv
         splits = problem.splits(cv, random_state)
         entrants = candidates(problem, splits, models, random_state)
+        entrants = whole.enlist(problem, entrants) if whole else entrants
         found = findings.about_the_table(problem)
         for finding in (finding for finding in found if finding.kind == "leakage"):
             warn(finding.message)
@@ -77,7 +95,11 @@ def study(
         y, loss = problem.sample.y[splits.held_out], losses.brier if problem.classifies else losses.squared_error
         outcomes = comparison.outcomes
         row_losses = np.array([loss(y, outcome.scores) for outcome in outcomes])
-        if rule == "min" and (average := choice.average_of_leaders(outcomes, row_losses, y, loss, splits)):
+        if (
+            rule == "min"
+            and not whole
+            and (average := choice.average_of_leaders(outcomes, row_losses, y, loss, splits))
+        ):
             outcomes, row_losses = [*outcomes, average], np.vstack([row_losses, loss(y, average.scores)])
         board = choice.leaderboard(outcomes, row_losses, splits)
         position = choice.recommend(board["gap"].to_numpy(), board["gap_se"].to_numpy(), rule)
@@ -89,7 +111,9 @@ def study(
         with progress.stage("Fitting the recommended model"), progress.listen(None):
             asked: dict[str, Any] = vars(question) | {"kinds": question.kinds or None}
             model = Recommended(chosen.candidate.model, **asked, cv=cv, random_state=random_state, n_jobs=n_jobs)
-            model.finish(problem, splits, chosen.scores)
+            model.finish(problem, splits, chosen.scores, chosen.candidate.stream)
+    if whole:
+        board["trained_on"] = ["all rows" if outcome.candidate.stream else "sample" for outcome in outcomes]
     return Study(
         leaderboard=board.sort_values("error", kind="stable"),
         recommended=chosen.candidate.name,
@@ -102,6 +126,7 @@ def study(
         splits=splits,
         outcomes={outcome.candidate.name: outcome for outcome in outcomes},
         own_findings=found,
+        sampled_from=whole and whole.n_rows,
     )
 
 

@@ -15,6 +15,7 @@ from fhat.core.errors import DataError, OptionError, warn
 from fhat.core.estimator import check_choice, check_number
 from fhat.core.files import PathLike
 from fhat.core.memory import require_memory
+from fhat.tables import parts
 from fhat.tables.contents import as_utf8, contents, starts_with
 from fhat.tables.delimited import NONE, read_delimited
 from fhat.tables.grid import Grid
@@ -55,6 +56,8 @@ def read_table(
 ) -> pd.DataFrame:
     """Read delimited text, a workbook or Parquet. The options settle what the file itself leaves open.
 
+    `path` may also be a folder of Parquet files, or a pattern such as `"parts/*.parquet"`.
+
     - `kinds`: columns to read as `"continuous"`, `"date"`, `"nominal"` and so on. The file need not have them all.
     - `gaps`: values that stand for a gap, beside the usual ones.
     - `levels`: levels that columns are known to have. These are not taken for gaps, as `NA` otherwise is.
@@ -85,6 +88,8 @@ def read_table(
         for name, some in (levels or {}).items()
     }
     conventions = _Conventions(checked_kinds(kinds), [label_of(gap).strip() for gap in gaps], known, decimal, dates)
+    if not Path(path).expanduser().is_file() and (files := parts.parquet_files(Path(path))):
+        return conventions.blank_gaps(parts.read_whole(files, numbered))
     try:
         data = contents(Path(path).expanduser())
         is_workbook = starts_with(data, b"PK\x03\x04") or starts_with(data, b"\xd0\xcf\x11\xe0")
@@ -104,6 +109,11 @@ def read_table(
         return conventions.blank_gaps(_indexed(conventions.read(grid.tidied(repair)), numbered, header != 0))
     except DataError as error:
         raise DataError(f"Cannot read {str(path)!r}. {error}") from error.__cause__
+
+
+def blank_gaps(frame: pd.DataFrame, gaps: Iterable[str]) -> pd.DataFrame:
+    """Blank the values that stand for a gap, as `read_table` does in Parquet."""
+    return _Conventions({}, [label_of(gap).strip() for gap in gaps], {}, None, None).blank_gaps(frame)
 
 
 @dataclass(frozen=True)
@@ -201,14 +211,12 @@ def _read_parquet(data: pa.Buffer, numbered: bool) -> pd.DataFrame:
 
     try:
         file = ParquetFile(pa.BufferReader(data.to_pybytes()))  # A copy, so that no column leans on the mapped file.
-        parts = (file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
-        size = max(sum(parts), 8 * file.metadata.num_rows * file.metadata.num_columns)
+        sizes = (file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
+        size = max(sum(sizes), 8 * file.metadata.num_rows * file.metadata.num_columns)
         require_memory(2 * size, "Reading it", "use fewer rows or columns")
-        frame = file.read().to_pandas(date_as_object=False)
+        frame = parts.as_pandas(file.read())
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"It is Parquet, but damaged or cut short ({error}).") from error
-    if any(frame.index.names):  # An index with a name is a column that pandas set aside.
-        frame = frame.reset_index([name for name in frame.index.names if name and name not in frame])
     if numbered and frame.index.dtype.kind == "i":
         frame.index = pd.RangeIndex(1, len(frame) + 1)
     return frame

@@ -9,7 +9,7 @@ import pandas as pd
 _FORMULA = re.compile(r"[\t\r]|\s*(?![-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\Z|-+\Z)[-=+@]")
 
 
-def write_csv(frame: pd.DataFrame, stream: BinaryIO) -> None:
+def write_csv(frame: pd.DataFrame, stream: BinaryIO, header: bool = True) -> None:
     """Write `frame`, without its index, as UTF-8 with every digit. Text that would run as a formula gets a `'`."""
     columns = {
         position: column if column.dtype.kind in "iufbMm" else column.astype(object).map(_inert, na_action="ignore")
@@ -17,7 +17,9 @@ def write_csv(frame: pd.DataFrame, stream: BinaryIO) -> None:
     }
     safe = pd.DataFrame({position: column.array for position, column in columns.items()})
     # With this line end, as the standard has it, a cell that holds either of its characters is quoted.
-    safe.to_csv(stream, header=[_inert(str(name)) for name in frame.columns], index=False, lineterminator="\r\n")
+    safe.to_csv(
+        stream, header=header and [_inert(str(name)) for name in frame.columns], index=False, lineterminator="\r\n"
+    )
 
 
 def _inert(value: Any) -> str:

@@ -10,6 +10,7 @@ from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
 from fhat.core.errors import DataError, OptionError
 from fhat.core.estimator import check_choice, check_number
+from fhat.core.remote import by_partition
 from fhat.design.design import Design
 from fhat.design.sample import Task
 from fhat.display.text import number
@@ -97,6 +98,7 @@ class GLM(LikelihoodModel):
         family = family_named("poisson") if self._estimates_theta else self._family
         return family.mean_deviance(y, predicted if self.family == "gaussian" else np.maximum(predicted, 1e-15))
 
+    @by_partition
     def predict_interval(
         self, X: TableLike, level: float = 0.95, kind: Literal["prediction", "confidence"] | None = None
     ) -> pd.DataFrame:

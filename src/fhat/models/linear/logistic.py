@@ -13,6 +13,7 @@ from fhat.core.errors import FormulaError, OptionError, listing
 from fhat.core.estimator import check_choice
 from fhat.core.matrices import Matrix, dense
 from fhat.core.records import Finding
+from fhat.core.remote import by_partition
 from fhat.design.design import Design
 from fhat.design.factor import level_label
 from fhat.models.linear.checks import LEVEL, MIN_DF, ResidualChecks
@@ -87,6 +88,7 @@ class Logistic(LikelihoodModel):
     def _predict(self, design: Design) -> Floats:
         return super()._predict(design) if self._is_binary else class_probabilities(self._scores(design))
 
+    @by_partition
     def predict_interval(
         self, X: TableLike, level: float = 0.95, kind: Literal["confidence"] = "confidence", *, of: Any = None
     ) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from fhat.core.errors import OptionError, count, warn
 from fhat.core.estimator import check_choice, check_number
 from fhat.core.matrices import dense
 from fhat.core.records import Finding
+from fhat.core.remote import by_partition
 from fhat.design.design import Design
 from fhat.design.expressions import Column
 from fhat.design.sample import Sample
@@ -69,7 +70,7 @@ class OLS(LinearModel):
         self._require_rows(design)
         quick = design.is_deferred and accurate_fit(design.moments(design.net_y)[0], intercept=design.intercept)
         self.linear_ = quick or least_squares(design.x, design.net_y, design.weights, intercept=design.intercept)
-        self.log_weights_ = 0.0 if design.weights is None else float(np.log(design.weights).sum())
+        self.log_weights_ = design.log_weights
         self.sandwich_ = self._sandwich(design) if self.cov != "classical" and self._df_resid else None
         self._warn_of_fit()
 
@@ -126,6 +127,7 @@ class OLS(LinearModel):
             findings.append(Finding("exact_fit", f'{message}: use Ridge, Lasso, or Stepwise(direction="forward").'))
         return findings
 
+    @by_partition
     def predict_interval(
         self, X: TableLike, level: float = 0.95, kind: Literal["prediction", "confidence"] = "prediction"
     ) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fhat.core import parallel, progress
+from fhat.core import parallel, progress, remote
 from fhat.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike, blocks
 from fhat.core.errors import DataError, OptionError, count, silence
 from fhat.core.estimator import check_number
@@ -107,11 +107,14 @@ class _Coefficients:
             numbers = range(part.start, part.stop)
             values = self._reweighted(draw, numbers) if shared else np.full((1, len(self.estimate)), np.nan)
             for k in np.flatnonzero(np.isnan(values).all(axis=1)):
-                values[k] = self._refitted(draw(numbers[k]))
+                values[k] = refitted(numbers[k])
             advance(len(numbers))
             return values
 
-        with parallel.threads(self.model.n_jobs):
+        with (
+            parallel.threads(self.model.n_jobs),
+            remote.offload(lambda number: self._refitted(draw(number))) as refitted,
+        ):
             return np.vstack(parallel.each(run, blocks(total, size)))
 
     @cached_property
@@ -222,6 +225,7 @@ class _Function:
 
 def _indexable(values: Any) -> Any:
     """Return pandas objects as they are, other tables as DataFrames, and the rest as arrays."""
+    remote.refuse_partitioned(values)
     if isinstance(values, pd.DataFrame | pd.Series):
         return values
     if isinstance(values, Mapping) or hasattr(values, "schema"):

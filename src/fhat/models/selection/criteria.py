@@ -29,13 +29,13 @@ def criteria_table(path: Path, full: Subset | None, design: Design, family: Fami
 
     With as many coefficients as rows, every criterion would reward a fit to the noise, and all are NaN.
     """
-    n, size = len(design), np.array(list(path))
+    n, size = design.n_observations, np.array(list(path))
     deviance = np.array([model.deviance for model in path.values()])
-    weights = np.ones(n) if design.weights is None else design.weights
-    null, saturated = deviance[0], family.saturated(y, weights)
+    weights = np.ones(len(y)) if design.weights is None else design.weights
+    null, gaussian = deviance[0], family.name == "gaussian"
+    saturated = (design.log_weights - n * np.log(2 * np.pi)) / 2 if gaussian else family.saturated(y, weights)
     parameters = size + design.intercept + family.estimates_dispersion
     with np.errstate(divide="ignore", invalid="ignore"):
-        gaussian = family.name == "gaussian"
         misfit = (n * (np.log(deviance / n) + 1) if gaussian else deviance) - 2 * saturated
         fit = {"rss": deviance, "r2": 1 - deviance / null} if gaussian else {"deviance": deviance}
         criteria = {"aic": misfit + 2 * parameters, "bic": misfit + np.log(n) * parameters}

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from fhat.core import parallel, progress
+from fhat.core import parallel, progress, remote
 from fhat.core.arrays import Array, Floats, Ints, TableLike, blocks
 from fhat.core.errors import OptionError, count
 from fhat.core.estimator import check_choice, check_number
@@ -18,7 +18,7 @@ from fhat.display.summary import Block
 from fhat.models.supervised import Classifying
 from fhat.models.trees.base import NO_LIMIT, TreeModel, class_shares, factor_columns, outputs, row_weights
 from fhat.models.trees.resamples import Bagged, Bags
-from fhat.numerics.trees.bins import BINS, bin_columns
+from fhat.numerics.trees.bins import BINS, Bins, bin_columns
 from fhat.numerics.trees.growth import grow_trees
 from fhat.numerics.trees.splitting import DRAW, GAIN, SQUARES, Rules
 from fhat.numerics.trees.trees import LEAF, Trees, total
@@ -71,12 +71,15 @@ class Forest(TreeModel, Bagged):
         responses, ranks = np.unique(y, return_inverse=True)
         ranks = ranks.astype(np.min_scalar_type(len(responses)))
 
-        with progress.stage("Growing trees", self.n_trees) as advance:
+        with (
+            progress.stage("Growing trees", self.n_trees) as advance,
+            remote.offload(_grow_batch, bins, y, weights, rules, bags) as grow_batch,
+        ):
 
             def grow(batch: slice) -> tuple[Trees, Array, Array | None]:
                 members = range(self.n_trees)[batch]
                 seed = int(np.random.default_rng([self.seed_, batch.start, 1]).integers(2**63))
-                trees, notes = grow_trees(bins, y, weights, rules, [bags[member] for member in members], seed)
+                trees, notes = grow_batch(members, seed)
                 advance(len(members))
                 draws = ranks[notes[:, DRAW].astype(np.intp)] if self.task == "regression" else None
                 return trees, np.bincount(trees.column - LEAF, notes[:, GAIN], p + 1)[1:], draws
@@ -194,3 +197,9 @@ class ForestClassifier(Forest, Classifying):
     min_leaf: int = 1
 
     title: ClassVar[str] = "Random forest"
+
+
+def _grow_batch(
+    bins: Bins, y: Floats, weights: Floats, rules: Rules, bags: Bags, members: range, seed: int
+) -> tuple[Trees, Floats]:
+    return grow_trees(bins, y, weights, rules, [bags[member] for member in members], seed)

@@ -1,6 +1,7 @@
 """What clusterings share: labels for the user's rows, and a description of each cluster."""
 
 from dataclasses import field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Clustering(Unsupervised):
     def k_(self) -> int:
         return len(self.means_)
 
-    @property
+    @cached_property
     def sizes_(self) -> Ints:
         return np.bincount(self.labels_[self.labels_ != NO_CLUSTER])
 

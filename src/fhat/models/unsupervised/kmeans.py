@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from fhat.core import parallel
-from fhat.core.arrays import Floats, Ints, TableLike
+from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, count
 from fhat.core.estimator import check_number
+from fhat.core.remote import by_partition, is_partitioned
 from fhat.design.design import Design
 from fhat.display.clusters import cluster_count_figure
 from fhat.display.summary import Block, Heading
@@ -81,6 +82,7 @@ class KMeans(Clustering):
         """The rows' mean silhouette: near 1 for clusters far apart, near 0 for clusters that touch."""
         return float(np.average(self.silhouettes_, weights=self.sizes_))
 
+    @by_partition
     def predict(self, X: TableLike) -> Ints:
         """Return the cluster whose centre is nearest to each row, or −1 for a row that cannot be placed."""
         with parallel.threads(self.n_jobs):
@@ -88,6 +90,10 @@ class KMeans(Clustering):
             if self.means_.shape[1:] != design.x.shape[1:] or not len(self.means_):
                 raise DataError("This model's centres do not match its columns: fit it again.")
             return design.rows.realign(nearest(design.x, self.means_)[0], gap=NO_CLUSTER)
+
+    def fit_predict(self, X: TableLike, y: ColumnLike = None) -> Ints:
+        """Fit, and return `labels_`; or for a Dask DataFrame, whose labels are not kept, `predict`."""
+        return self.fit(X).predict(X) if is_partitioned(X) else super().fit_predict(X)
 
     def cluster_table(self) -> pd.DataFrame:
         """Return each cluster's size, its sum of squares on the scale clustered, and its mean silhouette."""

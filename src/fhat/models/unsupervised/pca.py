@@ -10,6 +10,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, ColumnLike, Floats, TableLike
 from fhat.core.errors import DataError, OptionError, count
 from fhat.core.estimator import check_number
+from fhat.core.remote import by_partition
 from fhat.design.design import Design
 from fhat.display.components import biplot_figure, scree_figure
 from fhat.display.figures import Figure
@@ -105,6 +106,7 @@ class PCA(Unsupervised):
             values = design.rows.realign((design.x - self.centre_) @ self.axes_)
         return pd.DataFrame(values, design.rows.index, self.get_feature_names_out())
 
+    @by_partition
     def transform(self, X: TableLike) -> Floats:
         """Return each row's scores as an array."""
         return np.array(self.scores(X))
