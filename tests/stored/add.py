@@ -76,7 +76,8 @@ def table():
 
 def results(model, new):
     """What a model gives, as plain lists."""
-    verbs = [name for name in ("predict", "predict_proba", "predict_interval", "transform") if hasattr(model, name)]
+    second = "predict_proba" if hasattr(model, "classes_") else "predict_interval"
+    verbs = [name for name in ("predict", second, "transform") if hasattr(model, name)]
     given = {name: getattr(model, name)(new) for name in verbs} or {"cut": model.cut(k=3)}
     return {name: np.asarray(values).tolist() for name, values in given.items()}
 
