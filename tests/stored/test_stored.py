@@ -25,7 +25,7 @@ def test_a_stored_model_gives_what_it_gave(path):
             assert_allclose(got[verb], want, rtol=1e-7, atol=1e-10)
         else:
             assert_array_equal(got[verb], want)
-    assert model.title in repr(model.summary())
+    assert model.summary().blocks[0]["Rows"] == "60"
 
 
 def test_every_kind_of_model_is_stored():

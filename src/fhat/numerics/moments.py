@@ -13,8 +13,8 @@ from fhat.core.kernel import frozen, kernel
 from fhat.core.memory import require_memory
 from fhat.core.records import record
 
-BLOCK_ROWS = 512  # A block is centred and multiplied while it is still in the cache.
-TASK_ROWS = 32 * BLOCK_ROWS
+BLOCK_ROWS = 1024  # A block is centred and multiplied while it is still in the cache.
+TASK_ROWS = 16 * BLOCK_ROWS
 
 
 @record
