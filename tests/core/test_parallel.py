@@ -1,7 +1,9 @@
 import _thread
 import threading
 import time
+import weakref
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -49,3 +51,17 @@ def test_blas_gets_its_threads_back():
     before = counts()
     assert parallel.each(lambda _: set(counts()), range(2)) == [{1}, {1}]
     assert counts() == before
+
+
+def test_finished_inner_work_holds_no_memory_while_the_pool_is_busy():
+    both = threading.Barrier(2, timeout=30)
+
+    def outer(_):
+        both.wait()
+        watched = weakref.ref(parallel.each(np.zeros, [10, 10])[0])
+        freed = watched() is None
+        both.wait()
+        return freed
+
+    with parallel.threads(2):
+        assert parallel.each(outer, range(2)) == [True, True]

@@ -1,6 +1,7 @@
 """Models that an earlier release saved still open, and give what they gave."""
 
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def test_a_stored_model_gives_what_it_gave(path):
             assert_allclose(got[verb], want, rtol=1e-7, atol=1e-10)
         else:
             assert_array_equal(got[verb], want)
-    assert model.summary().blocks[0]["Rows"] == "60"
+    assert re.search(r"Rows +60\n", repr(model.summary()))
 
 
 def test_every_kind_of_model_is_stored():

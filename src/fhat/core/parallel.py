@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -76,7 +77,11 @@ def each(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
 
     spare = thread_count() - 1
     with _blas_hold():
-        helpers = [_pool(spare).submit(copy_context().run, work) for _ in range(min(spare, len(items) - 1))]
+        # A cancelled helper stays queued for as long as the pool is busy, so it must not keep the work's data alive.
+        helpers = [
+            _pool(spare).submit(copy_context().run, _call_if_alive, weakref.ref(work))
+            for _ in range(min(spare, len(items) - 1))
+        ]
         try:
             copy_context().run(work)
             for helper in helpers:
@@ -87,6 +92,11 @@ def each(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     if failures:
         raise min(failures, key=_precedence)[1]
     return results
+
+
+def _call_if_alive(reference: "weakref.ref[Callable[[], None]]") -> None:
+    if work := reference():
+        work()
 
 
 def _precedence(failure: tuple[int, BaseException]) -> tuple[bool, bool, int]:
