@@ -14,11 +14,12 @@ from fhat.core.arrays import Floats, TableLike, blocks
 from fhat.core.errors import DataError, OptionError, suggestion
 from fhat.core.estimator import check_number
 from fhat.design.expressions import columns_in, label
-from fhat.design.factor import Factor, level_label
+from fhat.design.factor import Factor
 from fhat.design.table import Source
 from fhat.display.dependence import Curve, dependence_figure, surface_figure
 from fhat.display.figures import Figure
 from fhat.display.summary import Summary
+from fhat.tables.names import label_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,12 +138,12 @@ def _outputs(model: Fitted) -> tuple[dict[str, int], str]:
     response = label(model.blueprint_.formula.response)
     if model.task == "regression":
         return {"prediction": 0}, f"mean predicted {response}"
-    labels = [level_label(value) for value in model.classes_]
+    labels = [label_of(value) for value in model.classes_]
     if len(labels) > 2:
         shown = range(len(labels))
     else:
         positive = getattr(model, "positive", None)
-        shown = range(1) if positive is not None and level_label(positive) == labels[0] else range(1, 2)
+        shown = range(1) if positive is not None and label_of(positive) == labels[0] else range(1, 2)
     measure = "mean probability" if model.has_probabilities else "share predicted"
     return {f"P({labels[k]})": k for k in shown}, measure + (f" of {labels[shown[0]]}" if len(shown) == 1 else "")
 

@@ -14,7 +14,7 @@ from fhat.design.sample import Sample
 from fhat.display.figures import Figure
 from fhat.display.importance import importance_figure
 from fhat.display.summary import Summary
-from fhat.resample.folds import CV, Folds, Seed, split
+from fhat.resample.folds import CV, Seed, group_and_time, split
 from fhat.resample.losses import DESCRIPTIONS, LossName, widen
 
 
@@ -68,7 +68,7 @@ def permutation_importance(
     check_number("n_repeats", n_repeats, 1, whole=True)
     if random_state is not None:
         check_number("random_state", random_state, 0, whole=True)
-    group, time = (cv.group, cv.time) if isinstance(cv, Folds) else (None, None)
+    group, time = group_and_time(cv)
     seed = int(np.random.default_rng(random_state).integers(2**62))
     with parallel.threads(model.n_jobs):
         sample = model.gather(named_as_fitted(model, X) if cv is None else X, y, sample_weight, group, time)

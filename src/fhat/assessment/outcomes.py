@@ -8,9 +8,10 @@ import pandas as pd
 
 from fhat.core.arrays import Array, Bools, ColumnLike, Floats
 from fhat.core.errors import DataError, OptionError, count, listing, warn
-from fhat.design.factor import Factor, level_label
+from fhat.design.factor import Factor
 from fhat.design.rows import Rows
 from fhat.design.table import as_values
+from fhat.tables.names import label_of
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Outcomes:
 
 def _class_columns(names: list[Any], labels: list[str]) -> list[int]:
     """Return the position of each class's column in a table of scores. Unnamed columns are in the classes' order."""
-    columns = [level_label(name) for name in names]
+    columns = [label_of(name) for name in names]
     if set(columns) == set(labels):
         return [columns.index(label) for label in labels]
     if names != list(range(len(names))):
@@ -97,6 +98,6 @@ def positive_position(positive: Any, labels: list[str]) -> int | None:
     """Return the position of `positive`: by default the second of two classes, and None if there are not two."""
     if positive is None:
         return 1 if len(labels) == 2 else None
-    if level_label(positive) not in labels:
+    if label_of(positive) not in labels:
         raise OptionError(f"positive={positive!r} is not a class: they are {listing(labels)}.")
-    return labels.index(level_label(positive))
+    return labels.index(label_of(positive))

@@ -16,7 +16,7 @@ from fhat.core.estimator import check_number
 from fhat.design.bases import BASES, Basis, Polynomial, Scaling
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.expressions import Call, walk
-from fhat.design.factor import Factor, Levels, level_label
+from fhat.design.factor import Factor, Levels
 from fhat.design.functions import Evaluator, reference_level, settings
 from fhat.design.imputation import GAP_LEVEL, Imputation
 from fhat.design.sample import Sample, require_finite
@@ -24,6 +24,7 @@ from fhat.design.smooths import is_smooth
 from fhat.design.splines import MAX_KNOTS
 from fhat.models.base import Model
 from fhat.numerics.moments import moments
+from fhat.tables.names import label_of
 
 MAX_LEVELS = 5000
 
@@ -100,7 +101,7 @@ class _Counts:
         return _Counts(self.name, rows, self.filled + other.filled)
 
     def levels(self, reference: str | None, strict: bool) -> Levels:
-        counts = {level_label(level): n for level, n in (self.rows | {GAP_LEVEL: self.filled}).items() if n}
+        counts = {label_of(level): n for level, n in (self.rows | {GAP_LEVEL: self.filled}).items() if n}
         if strict and reference not in (None, *counts):
             hint = suggestion(str(reference), counts, "levels")
             raise FormulaError(f"In {self.name}, there is no level {reference!r}. {hint}")
@@ -133,7 +134,7 @@ def _imputation(rows: Partitions, blueprint: Blueprint) -> Imputation:
     medians, fills, patterns = order_statistics(rows, numbers, middles), dict[str, float | str](), dict[bytes, str]()
     for name, (gaps, counts, pattern) in found.items():
         if counts is not None:
-            fills[name] = GAP_LEVEL if gaps else level_label(max(counts.rows, key=counts.rows.get))
+            fills[name] = GAP_LEVEL if gaps else label_of(max(counts.rows, key=counts.rows.get))
             continue
         fills[name] = float(medians[name][0]) if name in medians else 0.0
         if gaps:

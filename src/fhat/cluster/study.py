@@ -20,7 +20,6 @@ from fhat.core import progress
 from fhat.core.arrays import Array, Ints
 from fhat.core.errors import DataError, listing
 from fhat.core.estimator import check_number
-from fhat.design.factor import level_label
 from fhat.design.imputation import Imputation
 from fhat.design.sample import Sample
 from fhat.models.supervised import Supervised
@@ -29,6 +28,7 @@ from fhat.studies.candidates import Candidate
 from fhat.studies.problem import Problem, as_frame
 from fhat.tables import parts
 from fhat.tables.kinds import as_numbers
+from fhat.tables.names import label_of
 from fhat.tables.read import blank_gaps
 from fhat.tables.schema import Schema, as_levels
 
@@ -110,7 +110,7 @@ def _prepare(
     if classes is None:
         y = as_numbers(part[target]).to_numpy()
         return schema.apply(part[~np.isnan(y)]).assign(**{Y: y[~np.isnan(y)]})
-    found = as_levels(part[target], tuple(map(level_label, classes)))
+    found = as_levels(part[target], tuple(map(label_of, classes)))
     if len(others := found.categories[len(classes) :]):
         raise DataError(f"The sample has no row of the class {listing(others)}: ask for a larger one.")
     return schema.apply(part[found.codes >= 0]).assign(**{Y: classes[found.codes[found.codes >= 0]]})

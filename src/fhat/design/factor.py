@@ -9,15 +9,10 @@ import pandas as pd
 
 from fhat.core.arrays import Array, Floats, Ints
 from fhat.core.records import record
+from fhat.tables.names import label_of
 
 GAP = -1
 UNSEEN = -2
-
-
-def level_label(value: Any) -> str:
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 2**53:
-        return str(int(value))
-    return str(value)
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,7 @@ class Factor:
 
     @property
     def labels(self) -> list[str]:
-        return [level_label(level) for level in self.levels]
+        return [label_of(level) for level in self.levels]
 
     def __len__(self) -> int:
         return len(self.codes)

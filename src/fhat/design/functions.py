@@ -13,9 +13,10 @@ from fhat.core.arrays import Floats
 from fhat.core.errors import DataError, FormulaError, OptionError, listing, suggestion
 from fhat.design.bases import BASES, Basis
 from fhat.design.expressions import Call, Chain, Column, Constant, Expression, label
-from fhat.design.factor import GAP, Factor, Values, level_label
+from fhat.design.factor import GAP, Factor, Values
 from fhat.design.smooths import SMOOTHS, is_smooth, read_smooth
 from fhat.design.table import Table
+from fhat.tables.names import label_of
 
 ELEMENTWISE: dict[str, np.ufunc] = {
     "log": np.log,
@@ -171,7 +172,7 @@ class Evaluator:
 def reference_level(variable: Expression) -> str | None:
     """Return the level that `factor(x, ref=...)` asks to come first."""
     if isinstance(variable, Call) and variable.function in FACTOR_FUNCTIONS and variable.options:
-        return level_label(settings(variable)[1]["ref"])
+        return label_of(settings(variable)[1]["ref"])
     return None
 
 

@@ -9,11 +9,12 @@ import pandas as pd
 from fhat.core.arrays import Array, Bools, ColumnLike, Floats, Ints
 from fhat.core.errors import DataError, FhatWarning, count, for_sklearn, listing, warn
 from fhat.design.expressions import Column, columns_in, label
-from fhat.design.factor import Factor, Values, level_label
+from fhat.design.factor import Factor, Values
 from fhat.design.formula import Formula
 from fhat.design.functions import Evaluator
 from fhat.design.rows import Rows
 from fhat.design.table import Source, Table, as_values, gaps_in
+from fhat.tables.names import label_of
 
 Missing: TypeAlias = Literal["drop", "impute", "error", "route"]
 Task: TypeAlias = Literal["regression", "classification", "unsupervised"]
@@ -92,9 +93,7 @@ def gather(
     if task == "classification":
         codes, classes = _classes(values, name)
         if len(classes) < 2 and not source.is_new:
-            raise DataError(
-                f"{name!r} has only one class, {level_label(classes[0])!r}: a classifier needs two or more."
-            )
+            raise DataError(f"{name!r} has only one class, {label_of(classes[0])!r}: a classifier needs two or more.")
         return Sample(resolved, table, codes, classes)
     return Sample(resolved, table, _numbers(values, name))
 

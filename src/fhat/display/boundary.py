@@ -9,11 +9,12 @@ import pandas as pd
 from fhat.core.arrays import Array, Bools, Floats
 from fhat.design.design import Design
 from fhat.design.expressions import columns_in, label
-from fhat.design.factor import Factor, Values, level_label
+from fhat.design.factor import Factor, Values
 from fhat.design.rows import Rows
 from fhat.design.sample import Sample
 from fhat.design.table import Table
 from fhat.display.figures import COLOURS, GREY, INK, Figure, canvas, scatter, short, thin
+from fhat.tables.names import label_of
 
 STEPS = 160
 MARKERS = "o^sDvP"
@@ -46,7 +47,7 @@ class Plane:
     """A grid over the rows of a design that has two predictors. `classes` are the model's."""
 
     def __init__(self, design: Design, classes: Array) -> None:
-        self.design, self.classes = design, [level_label(value) for value in classes]
+        self.design, self.classes = design, [label_of(value) for value in classes]
         # Numbers that the formula turns into levels mean something only at the values that occur.
         discrete = {name for variable in design.blueprint.levels for name in columns_in(variable)}
         self.across, self.up = (

@@ -19,7 +19,7 @@ from fhat.design.sample import Missing, Sample, Task, gather
 from fhat.design.table import Source, Table, all_finite
 from fhat.display.figures import Figure
 from fhat.display.summary import Block, Heading, Summary
-from fhat.resample.folds import Folds
+from fhat.resample.folds import group_and_time
 
 Plots: TypeAlias = dict[str, Callable[..., Figure]]
 
@@ -146,8 +146,7 @@ class Model(Estimator):
     ) -> Sample:
         """Return the checked rows that this model would learn from."""
         self._check_options()
-        if isinstance(cv := getattr(self, "cv", None), Folds):
-            group, time = cv.group if group is None else group, cv.time if time is None else time
+        group, time = group_and_time(getattr(self, "cv", None), group, time)
         source = X if isinstance(X, Source) else self._wrap(X)
         sample = gather(
             source, self.formula, y, task=self.task, missing=self.missing, weights=sample_weight, group=group, time=time

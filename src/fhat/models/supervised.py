@@ -14,7 +14,6 @@ from fhat.core.errors import DataError, OptionError, listing
 from fhat.core.estimator import check_choice, check_number
 from fhat.core.remote import by_partition
 from fhat.design.design import Design
-from fhat.design.factor import level_label
 from fhat.design.sample import Sample, Task
 from fhat.display.boundary import Plane, boundary_figure
 from fhat.display.figures import Figure
@@ -23,6 +22,7 @@ from fhat.models.base import Model, Plots
 from fhat.resample import losses
 from fhat.resample.folds import Splits
 from fhat.resample.losses import Loss
+from fhat.tables.names import label_of
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -43,10 +43,10 @@ def only_if(condition: str) -> Callable[[Method], Method]:
 
 def by_class(option: str, values: Any, classes: Array, default: float | None = None, strict: bool = False) -> Floats:
     """Return a mapping's positive number for each class. Unless `strict`, it may name classes that a fold lacks."""
-    labels = [level_label(value) for value in classes]
+    labels = [label_of(value) for value in classes]
     if not isinstance(values, Mapping | pd.Series):
         raise OptionError(f"{option} must map classes to numbers, as in {{{labels[-1]!r}: ...}}, not be {values!r}.")
-    given = {level_label(name): value for name, value in values.items()}
+    given = {label_of(name): value for name, value in values.items()}
     if strict and (unknown := [name for name in given if name not in labels]):
         raise OptionError(f"{option} names {listing(unknown)}, and the classes are {listing(labels)}.")
     for label in labels:
@@ -242,10 +242,10 @@ class Classifying(Supervised):
         """Return the position of the modelled one of two classes."""
         if self.positive is None:
             return 1
-        labels = [level_label(value) for value in classes]
-        if level_label(self.positive) not in labels:
+        labels = [label_of(value) for value in classes]
+        if label_of(self.positive) not in labels:
             raise OptionError(f"positive={self.positive!r} is not a class: they are {listing(labels)}.")
-        return labels.index(level_label(self.positive))
+        return labels.index(label_of(self.positive))
 
     def _binary_response(self, design: Design, remedy: str) -> Floats:
         """Return 1 for rows of the modelled class and 0 for the others."""

@@ -38,6 +38,13 @@ class Folds:
     time: ColumnLike = None
 
 
+def group_and_time(cv: CV, group: ColumnLike = None, time: ColumnLike = None) -> tuple[ColumnLike, ColumnLike]:
+    """Return the group and the time that were given, or else those that `cv` names."""
+    if not isinstance(cv, Folds):
+        return group, time
+    return cv.group if group is None else group, cv.time if time is None else time
+
+
 @dataclass(frozen=True)
 class Splits:
     """Each split's held-out rows. Unless `trains` is given, a split trains on all the others."""

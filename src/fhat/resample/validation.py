@@ -9,7 +9,7 @@ from fhat.core import parallel, progress, remote
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, silence
 from fhat.design.sample import Sample
-from fhat.resample.folds import CV, Folds, Seed, Splits, split
+from fhat.resample.folds import CV, Seed, Splits, group_and_time, split
 from fhat.resample.losses import DESCRIPTIONS, Loss, LossName, widen
 
 
@@ -69,7 +69,7 @@ def cross_validate(
     if remote.is_partitioned(X):
         result: Validation = remote.cluster().cross_validate(model, X, y, cv, loss, sample_weight, random_state)
         return result
-    group, time = (cv.group, cv.time) if isinstance(cv, Folds) else (None, None)
+    group, time = group_and_time(cv)
     with parallel.threads(model.n_jobs):
         sample = model.gather(X, y, sample_weight, group, time)
         name = loss or ("mse" if sample.classes is None else "error")

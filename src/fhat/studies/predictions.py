@@ -11,8 +11,8 @@ import pandas as pd
 from fhat.core.errors import DataError, count, listing, warn
 from fhat.core.estimator import check_number
 from fhat.design.expressions import Column, walk
-from fhat.design.factor import level_label
 from fhat.studies.recommended import Recommended
+from fhat.tables.names import label_of
 from fhat.tables.schema import find_column
 
 
@@ -52,7 +52,7 @@ def prediction_table(model: Any, table: pd.DataFrame, level: float, keep: Sequen
     else:
         raise DataError(f"A {type(model).__name__} model describes its own rows, and does not predict new ones.")
     if hasattr(model, "predict_proba"):
-        labels = np.array([level_label(label) for label in model.classes_], dtype=object)
+        labels = np.array([label_of(label) for label in model.classes_], dtype=object)
         columns |= {f"p_{label}": p for label, p in zip(labels, model.predict_proba(table).T, strict=True)}
         if isinstance(model, Recommended):
             columns["set"] = ["|".join(labels[row]) for row in model.predict_set(table, level).to_numpy()]

@@ -12,7 +12,7 @@ from fhat.core.errors import OptionError, warn
 from fhat.core.estimator import check_choice, check_number
 from fhat.core.files import PathLike
 from fhat.resample import losses
-from fhat.resample.folds import CV, Folds, Seed, Splits
+from fhat.resample.folds import CV, Seed, Splits, group_and_time
 from fhat.resample.tuning import Rule
 from fhat.studies import choice, findings
 from fhat.studies.candidates import candidates
@@ -76,8 +76,7 @@ def study(
     check_choice("rule", rule, ("1se", "min"))
     if budget is not None:
         check_number("budget", budget, 0, strict=True)
-    if isinstance(cv, Folds):
-        group, time = cv.group if group is None else group, cv.time if time is None else time
+    group, time = group_and_time(cv, group, time)
     question = Question.of(frame.columns, target, task, kinds, drop, group, time)
 
     with parallel.threads(n_jobs):

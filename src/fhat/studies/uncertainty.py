@@ -6,13 +6,13 @@ import pandas as pd
 from fhat.core import progress
 from fhat.core.arrays import Array, Floats, Ints
 from fhat.core.records import record
-from fhat.design.factor import level_label
 from fhat.models.supervised import Supervised
 from fhat.models.trees import ForestRegressor
 from fhat.resample.conformal import residual_range
 from fhat.resample.folds import Seed, split
 from fhat.resample.validation import average_by_row, held_out_scores
 from fhat.studies.problem import Problem
+from fhat.tables.names import label_of
 
 MAX_CALIBRATION_ROWS = 10_000
 MAX_NOISE_COLUMNS = 50
@@ -91,7 +91,7 @@ class Coverage:
     def learn(cls, x: pd.DataFrame) -> "Coverage":
         numbers = x.select_dtypes("number")
         ranges = {name: (float(column.min()), float(column.max())) for name, column in numbers.items()}
-        levels = {name: tuple(map(level_label, x[name].dropna().unique())) for name in x if name not in ranges}
+        levels = {name: tuple(map(label_of, x[name].dropna().unique())) for name in x if name not in ranges}
         return cls(ranges, levels, tuple(x.columns[x.isna().any()]))
 
     def outside(self, x: pd.DataFrame) -> dict[str, Array]:
@@ -102,7 +102,7 @@ class Coverage:
                 known = column.between(*self.ranges[name]).to_numpy(bool, na_value=False)
             else:
                 codes, levels = pd.factorize(column)
-                known = np.array([*(level_label(level) in self.levels[name] for level in levels), False])[codes]
+                known = np.array([*(label_of(level) in self.levels[name] for level in levels), False])[codes]
             if (novel := np.where(column.isna(), name not in self.gappy, ~known)).any():
                 found[name] = novel
         return found

@@ -15,7 +15,6 @@ from fhat.core.matrices import Matrix, dense
 from fhat.core.records import Finding
 from fhat.core.remote import by_partition
 from fhat.design.design import Design
-from fhat.design.factor import level_label
 from fhat.models.linear.checks import LEVEL, MIN_DF, ResidualChecks
 from fhat.models.linear.coefficients import critical_value
 from fhat.models.linear.likelihood import LikelihoodModel
@@ -24,6 +23,7 @@ from fhat.models.linear.residuals import Residuals
 from fhat.numerics.families import Binomial
 from fhat.numerics.multinomial import class_probabilities, multinomial
 from fhat.numerics.wald import LikelihoodFit
+from fhat.tables.names import label_of
 
 
 class Logistic(LikelihoodModel):
@@ -51,7 +51,7 @@ class Logistic(LikelihoodModel):
 
     @property
     def _labels(self) -> list[str]:
-        return [level_label(value) for value in self.classes_]
+        return [label_of(value) for value in self.classes_]
 
     def _fit(self, design: Design) -> None:
         self._require_rows(design)
@@ -95,15 +95,15 @@ class Logistic(LikelihoodModel):
         """Return `fit`, `lower` and `upper` for the probability `of` a class: of two, by default the modelled one."""
         check_choice("kind", kind, ("confidence",))
         labels = self._labels
-        if (of is not None or not self._is_binary) and level_label(of) not in labels:
+        if (of is not None or not self._is_binary) and label_of(of) not in labels:
             raise OptionError(f"Name the class whose probability is wanted: of= must be {listing(labels, last='or')}.")
         with parallel.threads(self.n_jobs):
             design = self._new_design(X)
             if not self._is_binary:
-                band = self._class_band(design, labels.index(level_label(of)), level)
+                band = self._class_band(design, labels.index(label_of(of)), level)
             else:
                 band = self._mean_bands(design, level)[""]
-                if of is not None and level_label(of) != labels[self._positive(self.classes_)]:
+                if of is not None and label_of(of) != labels[self._positive(self.classes_)]:
                     band = 1 - band[:, [0, 2, 1]]
         return self._interval_table(design, *band.T)
 

@@ -25,7 +25,7 @@ from fhat.models.meta.wrapper import Wrapper
 from fhat.models.supervised import Supervised, only_if
 from fhat.models.tuned import Tuned
 from fhat.resample import tuning
-from fhat.resample.folds import CV, Folds, Seed, Splits, split
+from fhat.resample.folds import CV, Seed, Splits, group_and_time, split
 from fhat.resample.losses import Loss, LossName
 from fhat.resample.validation import held_out_scores, summarise
 
@@ -115,8 +115,7 @@ class Tuner(Wrapper, Tuned):
     ) -> Sample:
         """Return the rows that every candidate can use."""
         self._check_options()
-        if isinstance(self.cv, Folds):
-            group, time = self.cv.group if group is None else group, self.cv.time if time is None else time
+        group, time = group_and_time(self.cv, group, time)
         arguments = X if isinstance(X, Source) else self._wrap(X), y, sample_weight, group, time
         candidates = [self._candidate(setting) for setting in self._settings()]
         distinct = {candidate.formula: candidate for candidate in candidates}
