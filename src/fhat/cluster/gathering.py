@@ -9,32 +9,33 @@ import numpy as np
 import pandas as pd
 
 from fhat.cluster.clients import check_workers
-from fhat.cluster.partitions import Partitions, Step, run_pass, with_classes
+from fhat.cluster.dealing import GROUP, TIME, labels_mark
+from fhat.cluster.dealing import dealt as dealt
+from fhat.cluster.partitions import MarkedRows, Partitions, Step, run_pass, strata_of, with_classes
+from fhat.cluster.partitions import refusal as refusal
 from fhat.core.arrays import Array, Bools, Floats
-from fhat.core.errors import DataError, OptionError, count, listing, silence, warn
-from fhat.core.estimator import check_number
-from fhat.core.remote import WAYS_OUT
+from fhat.core.errors import DataError, count, listing, silence, warn
 from fhat.design.expressions import columns_in, label
-from fhat.design.factor import Factor
+from fhat.design.factor import Factor, Values
 from fhat.design.formula import Formula
 from fhat.design.functions import Evaluator
 from fhat.design.rows import Rows
 from fhat.design.sample import Missing, Sample, Task, require_finite
-from fhat.design.table import Source, Table, as_values
+from fhat.design.table import Source, Table, as_values, gaps_in
 from fhat.models.base import Model
-from fhat.resample.folds import CV, Folds, Seed
+from fhat.resample.folds import CV, group_and_time
 
 Y, WEIGHT = "(response)", "(weight)"
 MAX_CLASSES = 1000
 
 
-def refusal(what: str, remedy: str = "") -> OptionError:
-    """Say that `what` cannot be done exactly from partitions, and name the ways out."""
-    return OptionError(f"{what} needs all the rows in memory: {remedy and f'{remedy}; or '}{WAYS_OUT}.")
+def gather(
+    model: Model, frame: Any, y: Any = None, weights: Any = None, group: Any = None, time: Any = None, cv: CV = None
+) -> Partitions:
+    """Check and count a table's rows, in one pass, to be split by the model's own `cv` and by this one.
 
-
-def gather(model: Model, frame: Any, y: Any = None, weights: Any = None) -> Partitions:
-    """Check and count a table's rows, in one pass. `y` and `weights` are Dask Series, or the names of columns."""
+    `y`, `weights`, `group` and `time` are Dask Series, or the names of columns.
+    """
     if not isinstance(frame, dd.DataFrame):
         raise DataError(f"Of Dask's collections, X must be a DataFrame, not a {type(frame).__name__}.")
     model._check_options()
@@ -43,7 +44,11 @@ def gather(model: Model, frame: Any, y: Any = None, weights: Any = None) -> Part
     frame = (
         frame if names == list(frame.columns) else frame.rename(columns=dict(zip(frame.columns, names, strict=True)))
     )
-    beside = {role: _column(frame, given, role) for role, given in ((Y, y), (WEIGHT, weights)) if given is not None}
+    inner = getattr(model, "cv", None)
+    group, time = group_and_time(inner, *group_and_time(cv, group, time))
+    roles = {Y: y, WEIGHT: weights, GROUP: group, TIME: time}
+    roles |= {labels_mark(labels): labels for labels in (cv, inner) if isinstance(labels, dd.Series)}
+    beside = {role: _column(frame, given, role) for role, given in roles.items() if given is not None}
     response = str(beside[Y].name or "y") if Y in beside else "y" if model.task == "unsupervised" else None
     if model.formula is not None:
         formula = Formula.read(model.formula, names, response)
@@ -54,12 +59,14 @@ def gather(model: Model, frame: Any, y: Any = None, weights: Any = None) -> Part
     targets = [] if model.task == "unsupervised" else [name for name in columns_in(formula.response) if name in names]
     needed = frame.assign(**beside)[list(dict.fromkeys([*formula.columns, *targets, *beside]))]
     frames = needed.to_delayed()
-    return census(model, formula, frames, [()] * len(frames))
+    return census(model, formula, frames, [()] * len(frames), tuple(role for role in beside if role not in (Y, WEIGHT)))
 
 
-def census(model: Model, formula: Formula, frames: list[Any], recipes: list[tuple[Step, ...]]) -> Partitions:
-    """Check and count the rows of delayed frames, which `recipes` turn into those that `formula` reads."""
-    reader = _Reader(formula, model.task, model.missing)
+def census(
+    model: Model, formula: Formula, frames: list[Any], recipes: list[tuple[Step, ...]], marks: tuple[str, ...] = ()
+) -> Partitions:
+    """Check and count the rows of delayed frames, which `recipes` turn into those that `formula` and `marks` name."""
+    reader = _Reader(formula, model.task, model.missing, marks)
     by_class, examples, factors, total, lost, gaps = run_pass(frames, [(*steps, reader.survey) for steps in recipes])
     if not total:
         raise DataError("The table has no rows.")
@@ -72,22 +79,10 @@ def census(model: Model, formula: Formula, frames: list[Any], recipes: list[tupl
     with silence():  # The model checks its options against a row or two of each class.
         few = pd.concat([example.rows for example in examples.values()] * 2)
         text = str(formula).removeprefix(str(formula.response) if model.task == "unsupervised" else "")
-        checked = model.clone(formula=text).gather(few, few.get(Y))
+        checked = model.clone(formula=text, **{"cv": 2} if hasattr(model, "cv") else {}).gather(few, few.get(Y))
     factor_columns = tuple(name for name in formula.columns if name in factors)
-    rows = Partitions(frames, recipes, formula, factor_columns, checked.classes, counts.to_numpy(), total - n)
+    rows = Partitions(frames, recipes, formula, factor_columns, checked.classes, counts.to_numpy(), total - n, marks)
     return rows.then(reader).then(partial(with_classes, classes=checked.classes))
-
-
-def dealt(rows: Partitions, cv: CV, seed: Seed) -> Partitions:
-    """Deal the rows into the folds that `cv` asks for, if a partition can tell them alone."""
-    if isinstance(cv, Folds) and cv.repeats == 1 and cv.group is None and cv.time is None:
-        cv = cv.k
-    if not isinstance(cv, int | np.integer):
-        raise refusal("Any cv but a number of folds", "pass cv=10")
-    check_number("The number of folds", cv, 2, whole=True)
-    if seed is not None:
-        check_number("random_state", seed, 0, whole=True)
-    return rows.dealt(int(cv), int(np.random.default_rng().integers(2**62)) if seed is None else seed)
 
 
 def _column(frame: Any, given: Any, role: str) -> Any:
@@ -115,6 +110,7 @@ class _Reader:
     formula: Formula
     task: Task
     missing: Missing
+    marks: tuple[str, ...]
 
     def __call__(self, frame: pd.DataFrame) -> Sample:
         return self._read(frame)[0]
@@ -122,8 +118,7 @@ class _Reader:
     def survey(self, frame: pd.DataFrame) -> tuple[Any, ...]:
         """Return the rows of each class, an example of each, the factors, and what the gaps cost."""
         sample, gaps = self._read(frame)
-        strata = np.zeros(len(sample), np.int64) if sample.classes is None else sample.y
-        codes, firsts, sizes = np.unique(strata, return_index=True, return_counts=True)
+        codes, firsts, sizes = np.unique(strata_of(sample), return_index=True, return_counts=True)
         keys = (codes if sample.classes is None else sample.classes[codes]).tolist()
         examples = {key: _Example(frame.take([sample.rows.id[at]])) for key, at in zip(keys, firsts, strict=True)}
         factors = {name: 1 for name, values in sample.table.columns.items() if isinstance(values, Factor)}
@@ -131,9 +126,10 @@ class _Reader:
         return [dict(zip(keys, sizes, strict=True))], examples, factors, len(frame), lost, dict.fromkeys(gaps, 1)
 
     def _read(self, frame: pd.DataFrame) -> tuple[Sample, dict[str, Bools]]:
-        source, rows = Source(frame), Rows(np.arange(len(frame)), frame.index)
+        source, rows = Source(frame), MarkedRows(np.arange(len(frame)), frame.index)
         if not len(frame):
             return Sample(self.formula, Table(rows), np.empty(0)), {}
+        rows = replace(rows, marks={name: _mark(frame[name], name, rows) for name in self.marks})
         if WEIGHT in frame:
             rows = replace(rows, weights=_weights(frame[WEIGHT], rows))
         table = source.table(self.formula.columns, rows)
@@ -182,3 +178,16 @@ def _weights(column: pd.Series, rows: Rows) -> Floats:
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         raise DataError(f"sample_weight must be a number, zero or more, and it is not in {rows.name(bad)}.")
     return weights
+
+
+def _mark(column: pd.Series, role: str, rows: Rows) -> Values:
+    values, noun = as_values(column, role, rows), role[1 : role.index(")")]
+    if (gaps := gaps_in(values, noun, rows)) is not None:
+        raise DataError(f"Every row needs its {noun}, and there is a gap in {rows.name(gaps)}.")
+    if role != TIME or not isinstance(values, Factor):
+        return values
+    moments = pd.to_datetime(values.labels, format="ISO8601", errors="coerce", utc=True)
+    if moments.hasnans:
+        example = values.labels[int(moments.isna().argmax())]
+        raise DataError(f"The time {example!r} is text with no clear order: give times as dates or numbers.")
+    return as_values(moments[values.codes], role, rows)

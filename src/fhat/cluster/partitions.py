@@ -1,7 +1,7 @@
 """A sample in partitions. All that can be asked of it is a pass: a summary of each partition, merged in a tree."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce, wraps
 from typing import Any, TypeAlias, TypeVar, cast
@@ -11,16 +11,27 @@ import numpy as np
 
 from fhat.cluster.clients import explaining_losses
 from fhat.core import parallel
-from fhat.core.arrays import Array, Ints
-from fhat.core.errors import DataError, silence
+from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.errors import OptionError, silence
+from fhat.core.remote import WAYS_OUT
+from fhat.design.factor import Values
 from fhat.design.formula import Formula
 from fhat.design.imputation import Imputation
+from fhat.design.rows import Rows
 from fhat.design.sample import Sample
+from fhat.resample.folds import Splits
+from fhat.resample.validation import pool
 
 Step: TypeAlias = Callable[[Any], Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FAN_IN = 8
+UNDEALT = Splits(0, [])
+
+
+def refusal(what: str, remedy: str = "") -> OptionError:
+    """Say that `what` cannot be done exactly from partitions, and name the ways out."""
+    return OptionError(f"{what} needs all the rows in memory: {remedy and f'{remedy}; or '}{WAYS_OUT}.")
 
 
 def merge(left: Any, right: Any) -> Any:
@@ -72,6 +83,17 @@ def remembered(function: Function) -> Function:
     return cast(Function, recall)
 
 
+@dataclass(frozen=True)
+class MarkedRows(Rows):
+    """A partition's rows. Their groups, times and fold labels stay values, as only the whole table could rank them."""
+
+    marks: Mapping[str, Values] = field(default_factory=dict)
+
+    def take(self, positions: Array, *, resampled: bool = True) -> "MarkedRows":
+        taken = cast(MarkedRows, super().take(positions, resampled=resampled))
+        return replace(taken, marks={name: values[positions] for name, values in self.marks.items()})
+
+
 @dataclass(frozen=True, eq=False)
 class Partitions:
     """Frames that are read again in each pass, and for each the steps that make it a `Sample`."""
@@ -84,8 +106,10 @@ class Partitions:
     counts: Ints
     """The usable rows, by partition and class. A regression has one class."""
     dropped: int = 0
-    folds: int = 0
-    """The number of folds that the rows were dealt into. Each row then has its fold as its `group`."""
+    marks: tuple[str, ...] = ()
+    """The names of the rows' `marks`."""
+    splits: Splits = UNDEALT
+    """Once the rows are dealt, each has a label (see `fold_of`). These are splits of the labels, not of the rows."""
     resampled: bool = False
     origin: "tuple[Partitions, int] | None" = None
     """For the training rows of a fold, the dealt rows and that fold."""
@@ -95,6 +119,11 @@ class Partitions:
 
     def __len__(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def folds(self) -> int:
+        """The number of labels that the rows were dealt into."""
+        return self.splits.n
 
     def summarise(self, summary: Callable[[Sample], Any]) -> Any:
         """Make one pass. `summary` sees each partition that has rows, and returns what `merge` takes."""
@@ -107,34 +136,36 @@ class Partitions:
         return replace(self, recipes=[(*old, new) for old, new in zip(self.recipes, steps, strict=True)], **changes)
 
     @remembered
-    def dealt(self, k: int, seed: int) -> "Partitions":
-        """Give each row the fold that it would get in memory."""
-        if k > len(self):
-            raise DataError(f"There are more folds ({k}) than rows ({len(self)}): ask for fewer folds.")
-        ends, totals = self.counts.cumsum(axis=0), self.counts.sum(axis=0)
-        spans = zip(ends - self.counts, ends, strict=True)
-        return self.then([partial(_deal, starts, stops, totals, k, (seed, 0)) for starts, stops in spans], folds=k)
-
-    @remembered
-    def fold_counts(self) -> Ints:
-        """Count the rows by fold, partition and class."""
+    def label_counts(self) -> Ints:
+        """Count the dealt rows by label, partition and class."""
         shape = self.folds, self.counts.shape[1]
 
         def tally(sample: Sample) -> list[Ints]:
-            cells = fold_of(sample) * shape[1] + _strata(sample)
+            cells = fold_of(sample) * shape[1] + strata_of(sample)
             return [np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)]
 
         return np.stack(run_pass(self.frames, self.then(tally).recipes), axis=1)
 
     @remembered
     def training(self, k: int) -> "Partitions":
-        """Return the rows outside fold `k`, with only the classes that they have."""
-        counts = self.counts - self.fold_counts()[k]
+        """Return the training rows of split `k`, with only the classes that they have."""
+        labels = self.splits[k][0]
+        counts = self.label_counts()[labels].sum(axis=0)
         present = counts.any(axis=0)
         classes = None if self.classes is None else self.classes[present]
-        step = lambda sample: with_classes(sample.take(fold_of(sample) != k), classes)  # noqa: E731
-        changes = {"dropped": 0, "folds": 0, "resampled": True, "origin": (self, k)}
+        step = lambda sample: with_classes(sample.take(np.isin(fold_of(sample), labels)), classes)  # noqa: E731
+        origin = (self, k) if self.splits.is_leave_one_out and self.splits.repeats == 1 else None
+        changes = {"dropped": 0, "splits": UNDEALT, "resampled": True, "origin": origin}
         return self.then(step, classes=classes, counts=counts[:, present], **changes)
+
+    def pool(self, errors: Floats, variance: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """From errors (split × candidate) and each split's held-out weight, return each candidate's error and se.
+
+        The `variance` of the held-out rows' losses is read only where there is one split.
+        """
+        if (n := len(self.splits)) == 1:
+            return errors[0], np.sqrt(variance / max(self.label_counts()[self.splits.held_out].sum() - 1, 1))
+        return pool(errors, variance, Splits(n, np.arange(n)[:, None], repeats=self.splits.repeats), weights)
 
     def drawn(self, size: int, seed: int) -> "Partitions":
         """Return `size` of the rows at random, or all if there are no more. They can be summarised, but not dealt."""
@@ -152,6 +183,7 @@ def draw(lengths: Ints, size: int, seed: int | None) -> list[Ints]:
 
 
 def fold_of(sample: Sample) -> Ints:
+    """Return each dealt row's label. In plain K-fold splits, that is the fold that holds it out."""
     return cast(Ints, sample.rows.group)
 
 
@@ -163,21 +195,5 @@ def with_classes(sample: Sample, classes: Array | None) -> Sample:
     return replace(sample, y=y, classes=classes)
 
 
-def _strata(sample: Sample) -> Ints:
+def strata_of(sample: Sample) -> Ints:
     return np.zeros(len(sample), np.int64) if sample.classes is None else sample.y
-
-
-def _deal(starts: Ints, stops: Ints, totals: Ints, k: int, seed: tuple[int, int], sample: Sample) -> Sample:
-    """Compute `resample.folds.deal` for one stretch of each class, by skipping to its keys in the class's stream."""
-    strata, labels = _strata(sample), np.empty(len(sample), np.int64)
-    if (np.bincount(strata, minlength=len(totals)) != stops - starts).any():
-        raise DataError("The table's rows changed between two passes: write it to Parquet, and read that.")
-    for stratum in np.flatnonzero(stops > starts).tolist():
-        start, stop = int(starts[stratum]), int(stops[stratum])
-        first, last = start - start % k, min(stop + -stop % k, int(totals[stratum]))
-        keys = np.random.Generator(np.random.PCG64([*seed, stratum]).advance(first)).random(last - first)
-        whole = len(keys) - len(keys) % k
-        short_run = ((totals[:stratum] % k).sum() + keys[whole:].argsort()) % k
-        dealt = np.append(keys[:whole].reshape(-1, k).argsort(axis=1), short_run)
-        labels[strata == stratum] = dealt[start - first : stop - first]
-    return replace(sample, table=replace(sample.table, rows=replace(sample.rows, group=labels)))

@@ -1,7 +1,7 @@
 """Fitted models applied to partitions: lazy predictions, and the errors of held-out rows."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from fhat.cluster.partitions import Partitions, fold_of, follow
-from fhat.core.arrays import Floats
+from fhat.core.arrays import Bools, Floats
 from fhat.core.errors import DataError
 from fhat.design.sample import Sample
 from fhat.models.supervised import Supervised
 from fhat.resample.folds import Splits
 from fhat.resample.losses import Loss, widen
-from fhat.resample.validation import pool
 
 
 def lazily(model: Any, method: str, frame: Any, *arguments: Any, **options: Any) -> Any:
@@ -45,28 +44,36 @@ def _answer(model: Any, method: str, arguments: Any, options: Any, part: pd.Data
     return pd.Series(values if classes is None else pd.Categorical(values, classes), part.index, name="prediction")
 
 
-def held_out_scores(fits: Sequence[Supervised | None], sample: Sample) -> Floats:
-    """Score each row with its fold's fit. Where there is none, the scores are NaN."""
-    scores = np.full((len(sample), *(() if sample.classes is None else sample.classes.shape)), np.nan)
-    for k, fit in enumerate(fits):
-        if fit is not None and (held := fold_of(sample) == k).any():
-            scores[held] = widen(fit.scores(sample.take(held)), getattr(fit, "classes_", None), sample.classes)
-    return scores
+def held_out(splits: Splits, sample: Sample) -> Iterator[tuple[int, Bools]]:
+    """Yield each split that holds out some of a partition's rows, and which those are."""
+    for k, labels in enumerate(splits.tests):
+        if (held := np.isin(fold_of(sample), labels)).any():
+            yield k, held
+
+
+def scores_of(fit: Supervised | None, sample: Sample) -> Floats:
+    """Score rows over all the table's classes. With no fit, the scores are NaN."""
+    if fit is None:
+        return np.full((len(sample), *(() if sample.classes is None else sample.classes.shape)), np.nan)
+    return widen(fit.scores(sample), getattr(fit, "classes_", None), sample.classes)
 
 
 def held_out_errors(
     rows: Partitions, fits: Sequence[Sequence[Supervised | None]], loss: Loss
 ) -> tuple[Floats, Floats, Floats]:
-    """From fits (fold × candidate), return their errors, and each candidate's mean error and its standard error."""
-    k = rows.folds
+    """From fits (split × candidate), return their errors, and each candidate's mean error and its standard error."""
+    splits, shape = rows.splits, (len(fits), len(fits[0]))
 
-    def totals(sample: Sample) -> Floats:
-        weights = np.ones(len(sample)) if sample.rows.weights is None else sample.rows.weights
-        losses = [loss(sample.y, held_out_scores(own, sample)) for own in zip(*fits, strict=True)]
-        losses.append(np.ones(len(sample)))
-        return np.column_stack([np.bincount(fold_of(sample), weights * column, k) for column in losses])
+    def totals(sample: Sample) -> tuple[Floats, ...]:
+        sums, squares, sizes = np.zeros(shape), np.zeros(shape), np.zeros(len(fits))
+        for k, held in held_out(splits, sample):
+            own = sample.take(held)
+            weights = np.ones(len(own)) if own.rows.weights is None else own.rows.weights
+            losses = np.array([loss(own.y, scores_of(fit, own)) for fit in fits[k]], float)
+            sums[k], squares[k], sizes[k] = losses @ weights, losses**2 @ weights, weights.sum()
+        return sums, squares, sizes
 
-    sums = rows.summarise(totals)
-    errors = sums[:, :-1] / sums[:, -1:]
-    errors[[[fit is None for fit in fold] for fold in fits]] = np.nan
-    return errors, *pool(errors, np.empty(0), Splits(k, np.arange(k)[:, None]), sums[:, -1])
+    sums, squares, sizes = rows.summarise(totals)
+    errors = sums / sizes[:, None]
+    errors[[[fit is None for fit in split] for split in fits]] = np.nan
+    return errors, *rows.pool(errors, np.maximum(squares[0] / sizes[0] - errors[0] ** 2, 0), sizes)

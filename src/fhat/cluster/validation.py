@@ -1,23 +1,24 @@
 """Cross-validation of a Dask DataFrame, on the folds that the same rows would have in memory."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from fhat.cluster.gathering import dealt
-from fhat.cluster.models import checked_rows, fitted_to
+from fhat.cluster.dealing import repeatedly
+from fhat.cluster.gathering import gather
+from fhat.cluster.models import fitted_to, obstacle
 from fhat.cluster.partitions import Partitions, Step, follow, task
-from fhat.cluster.prediction import held_out_errors, held_out_scores
+from fhat.cluster.prediction import held_out, held_out_errors, scores_of
 from fhat.core import progress
+from fhat.core.arrays import Array, Floats
 from fhat.core.errors import DataError, silence
-from fhat.design.rows import Rows
 from fhat.design.sample import Sample
-from fhat.design.table import Table
 from fhat.models.supervised import Supervised
-from fhat.resample.folds import CV, Seed
+from fhat.resample.folds import CV, Seed, Splits, group_and_time
 from fhat.resample.losses import LossName
 from fhat.resample.validation import Validation
 
@@ -26,45 +27,67 @@ def cross_validate(
     model: Supervised, frame: Any, y: Any, cv: CV, loss: LossName, weights: Any, seed: Seed
 ) -> Validation:
     """Return what `fh.cross_validate` does, with the predictions and probabilities left lazy."""
-    rows = dealt(checked_rows(model, frame, y, weights), cv, seed)
+    if refused := obstacle(model):
+        raise refused
+    rows = gather(model, frame, y, weights, *group_and_time(cv), cv)
     name = loss or ("mse" if rows.classes is None else "error")
-    row_loss, fits = model.loss_function(name, rows.classes), []
-    with silence(), progress.stage("Cross-validating", rows.folds) as advance, progress.listen(None):
-        for k in range(rows.folds):
-            training = rows.training(k)
-            try:
-                if training.classes is not None and len(training.classes) == 1:
-                    raise DataError("there is only one class.")
-                fits.append(fitted_to(model, training))
-            except DataError as cause:
-                where = f"In a fold that trains on {len(training):,} of the {len(rows):,} rows"
-                raise DataError(f"{where}: {cause}") from None
-            advance(1)
-    errors, error, se = held_out_errors(rows, [[fit] for fit in fits], row_loss)
-    blank = Sample(rows.formula, _no_rows(frame), np.empty(0), rows.classes)
-    predictions = _lazy(rows, partial(_predictions, fits, rows.classes), blank)
-    probabilities = None if rows.classes is None else _lazy(rows, partial(_probabilities, fits, rows.classes), blank)
-    return Validation(float(error[0]), float(se[0]), name, errors[:, 0], predictions, probabilities)
+    row_loss, repeats = model.loss_function(name, rows.classes), repeatedly(rows, cv, seed)
+    fits: list[list[Any]] = [[] for _ in repeats]
+    n_fits = sum(len(dealt.splits) for dealt in repeats)
+    with silence(), progress.stage("Cross-validating", n_fits) as advance, progress.listen(None):
+        for dealt, own in zip(repeats, fits, strict=True):
+            for k in range(len(dealt.splits)):
+                own.append(_fit(model, dealt.training(k), len(rows)))
+                advance(1)
+    found = [held_out_errors(dealt, [[fit] for fit in own], row_loss) for dealt, own in zip(repeats, fits, strict=True)]
+    errors, error, se = map(np.concatenate, zip(*found, strict=True))
+
+    def lazily(answer: Step) -> Any:
+        parts = []
+        for at, (part, steps) in enumerate(zip(rows.frames, rows.recipes, strict=True)):
+            dealings = [(dealt.recipes[at][len(steps) :], dealt.splits) for dealt in repeats]
+            parts.append(task(partial(follow, (*steps, partial(_scores, rows.classes, dealings, fits), answer)))(part))
+        nothing = pd.DataFrame(index=frame._meta.index, columns=[0] if rows.classes is None else rows.classes)
+        return dd.from_delayed(parts, meta=answer(nothing.astype(float)), verify_meta=False)
+
+    predictions = lazily(partial(_predictions, model, rows.classes))
+    probabilities = None if rows.classes is None else lazily(lambda scores: scores)
+    return Validation(
+        float(error.mean()), float(np.sqrt(np.mean(se**2))), name, errors[:, 0], predictions, probabilities
+    )
 
 
-def _no_rows(frame: Any) -> Table:
-    return Table(Rows(np.empty(0, np.int64), frame._meta.index))
+class _Certain(NamedTuple):
+    """Stands for the fit to a fold that has one class."""
+
+    classes_: Array
+
+    def scores(self, sample: Sample) -> Floats:
+        return np.ones((len(sample), 1))
 
 
-def _lazy(rows: Partitions, answer: Step, blank: Sample) -> Any:
-    recipes = rows.then(answer).recipes
-    parts = [task(partial(follow, steps))(frame) for frame, steps in zip(rows.frames, recipes, strict=True)]
-    return dd.from_delayed(parts, meta=answer(blank))
+def _fit(model: Supervised, training: Partitions, n: int) -> Supervised | _Certain:
+    if training.classes is not None and len(training.classes) == 1:
+        return _Certain(training.classes)
+    try:
+        return fitted_to(model, training)
+    except DataError as cause:
+        raise DataError(f"In a fold that trains on {len(training):,} of the {n:,} rows: {cause}") from None
 
 
-def _probabilities(fits: list[Supervised], classes: Any, sample: Sample) -> pd.DataFrame:
-    scores = held_out_scores(fits, sample) if len(sample) else np.empty((0, len(classes)))
-    return pd.DataFrame(sample.rows.realign(scores), sample.rows.index, classes)
+def _scores(
+    classes: Array | None, dealings: Sequence[tuple[Sequence[Step], Splits]], fits: list[list[Any]], sample: Sample
+) -> pd.DataFrame:
+    """Return the mean held-out scores of each of a partition's rows, with NaN for those that have none."""
+    scores = np.full((len(fits), len(sample.rows.index), 1 if classes is None else len(classes)), np.nan)
+    for own, (steps, splits), fitted in zip(scores, dealings, fits, strict=True):
+        for k, held in held_out(splits, follow(steps, sample)):
+            own[sample.rows.id[held]] = scores_of(fitted[k], sample.take(held)).reshape(held.sum(), -1)
+    return pd.DataFrame(scores.mean(axis=0), sample.rows.index, classes)
 
 
-def _predictions(fits: list[Supervised], classes: Any, sample: Sample) -> pd.Series:
-    values: Any = held_out_scores(fits, sample) if len(sample) else np.empty(0)
+def _predictions(model: Supervised, classes: Array | None, scores: pd.DataFrame) -> pd.Series:
     if classes is None:
-        return pd.Series(sample.rows.realign(values), sample.rows.index, name="prediction")
-    codes = sample.rows.realign(fits[0].decide(values, classes) if len(sample) else values, gap=-1)
-    return pd.Series(pd.Categorical.from_codes(codes.astype(int), classes), sample.rows.index, name="prediction")
+        return scores[0].rename("prediction")
+    codes = np.where(scores.isna().any(axis=1), -1, model.decide(scores.fillna(0).to_numpy(), classes))
+    return pd.Series(pd.Categorical.from_codes(codes, classes), scores.index, name="prediction")

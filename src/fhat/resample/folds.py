@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -21,6 +22,9 @@ CV: TypeAlias = Any
 """A number of folds, `"loo"`, a fraction to hold out, fold labels, `Folds`, or a scikit-learn splitter."""
 
 Seed: TypeAlias = int | None
+
+MANY = 2**20
+"""Beyond so many rows or distinct times, the rules need no list of them, and so also serve a table in partitions."""
 
 
 @record
@@ -110,10 +114,7 @@ class Splits:
 
 def split(cv: CV, sample: Sample, seed: Seed = 0) -> Splits:
     """Return the splits that `cv` asks for. Inside a fold, there are as many as its rows or groups allow."""
-    if seed is not None:
-        check_number("random_state", seed, 0, whole=True)
-    seed = int(np.random.default_rng().integers(2**62)) if seed is None else seed
-    rows, strata = sample.rows, None if sample.classes is None else sample.y
+    rows, strata, seed = sample.rows, None if sample.classes is None else sample.y, fixed(seed)
     match cv:
         case Folds(k, repeats=repeats):
             return _k_fold(rows, strata, k, repeats, seed)
@@ -139,6 +140,14 @@ def split(cv: CV, sample: Sample, seed: Seed = 0) -> Splits:
     )
 
 
+def fixed(seed: Seed) -> int:
+    """Return the seed, or for None a random one."""
+    if seed is None:
+        return int(np.random.default_rng().integers(2**62))
+    check_number("random_state", seed, 0, whole=True)
+    return seed
+
+
 def _units(rows: Rows) -> Ints | None:
     """Number the sets of rows that must stay together: groups, or copies of one row. None if there are none."""
     together = rows.id if rows.group is None else rows.group
@@ -147,8 +156,9 @@ def _units(rows: Rows) -> Ints | None:
     return np.unique(together, return_inverse=True)[1]
 
 
-def _fitting(k: int, available: int, noun: str, rows: Rows) -> int:
-    if available < 2 or (k > available and not rows.resampled):
+def fitting(k: int, available: int, noun: str, resampled: bool) -> int:
+    """Return `k`, or inside a fold as many as there can be."""
+    if available < 2 or (k > available and not resampled):
         raise DataError(
             f"There are more folds ({k}) than {noun}s ({available}): "
             + ("ask for fewer folds, or get more data." if available > 1 else "cross-validation needs more data.")
@@ -160,46 +170,55 @@ def _k_fold(rows: Rows, strata: Ints | None, k: int, repeats: int, seed: int) ->
     check_number("The number of folds", k, 2, whole=True)
     check_number("repeats", repeats, 1, whole=True)
     if rows.time is not None:
-        k = _fitting(k, len(np.unique(rows.time)) - 1, "later time", rows)
+        k = fitting(k, len(np.unique(rows.time)) - 1, "later time", rows.resampled)
         return _forward(rows, _periods(rows.time, np.arange(1, k + 1) / (k + 1)))
     units = _units(rows)
     available = len(rows) if units is None else int(units.max()) + 1
-    k = _fitting(k, available, "row" if rows.group is None else "group", rows)
-    draws = [
-        deal(np.zeros(len(rows), np.int64) if strata is None else strata, k, (seed, repeat))
-        if units is None
-        else _deal_groups(units, strata, k, (seed, repeat))
-        for repeat in range(repeats)
-    ]
+    k = fitting(k, available, "row" if rows.group is None else "group", rows.resampled)
+    strata = np.zeros(len(rows), np.int64) if strata is None else strata
+    if units is None:
+        draws = [deal(strata, k, (seed, repeat)) for repeat in range(repeats)]
+    else:
+        rarest = np.zeros(available, np.int64)
+        np.maximum.at(rarest, units, rarity(np.bincount(strata))[strata])
+        draws = [deal_groups(np.bincount(units), rarest, k, (seed, repeat))[units] for repeat in range(repeats)]
     return Splits(len(rows), [test for labels in draws for test in _members(labels)], repeats=repeats)
 
 
-def deal(strata: Ints, k: int, seed: tuple[int, ...]) -> Ints:
+def deal(strata: Ints, k: int, seed: tuple[int, ...], before: Ints | None = None, totals: Ints | None = None) -> Ints:
     """Give each run of k rows of a class one of each fold, in random order.
 
-    A row's fold follows from the seed, its class and its position in that class, however the rows are stored.
+    A row's fold follows from the seed, its class and its position in that class, however the rows are stored: these
+    may be a stretch of a table, which has `totals` of each class, and `before` ahead of the stretch.
     The classes' last, short runs continue one another, so that folds differ in size by one row at most.
     """
-    labels, start = np.empty(len(strata), np.int64), 0
-    for stratum, members in enumerate(_members(strata)):
-        keys = np.random.default_rng([*seed, stratum]).random(len(members))
-        whole = len(members) - len(members) % k
-        labels[members[:whole]] = keys[:whole].reshape(-1, k).argsort(axis=1).ravel()
-        labels[members[whole:]] = (start + keys[whole:].argsort()) % k
-        start += len(members) - whole
+    totals = np.bincount(strata) if totals is None else totals
+    labels = np.empty(len(strata), np.int64)
+    streams, leftovers = np.cumsum(totals > 0) - 1, np.cumsum(totals % k) - totals % k
+    for members in _members(strata):
+        stratum = strata[members[0]]
+        start = 0 if before is None else int(before[stratum])
+        stop = start + len(members)
+        first, last = start - start % k, min(stop + -stop % k, int(totals[stratum]))
+        stream = np.random.PCG64([*seed, streams[stratum]]).advance(int(first))
+        keys = np.random.Generator(stream).random(last - first)
+        whole = len(keys) - len(keys) % k
+        runs = np.append(keys[:whole].reshape(-1, k).argsort(axis=1), (leftovers[stratum] + keys[whole:].argsort()) % k)
+        labels[members] = runs[start - first : stop - first]
     return labels
 
 
-def _deal_groups(units: Ints, strata: Ints | None, k: int, seed: tuple[int, ...]) -> Ints:
-    """Deal whole groups, the largest first, each stratified by its rarest class."""
-    sizes = np.bincount(units)
-    rarest = np.zeros(len(sizes), np.int64)
-    if strata is not None:
-        np.maximum.at(rarest, units, np.argsort(np.argsort(-np.bincount(strata), kind="stable"))[strata])
+def rarity(totals: Ints) -> Ints:
+    """Rank the classes, from the commonest."""
+    return np.argsort(np.argsort(-totals, kind="stable"))
+
+
+def deal_groups(sizes: Ints, rarest: Ints, k: int, seed: tuple[int, ...]) -> Ints:
+    """Give each group a fold: the largest first, each stratified by the `rarity` of its rarest class."""
     order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -np.log2(sizes).round()))
     labels = np.empty(len(sizes), np.int64)
     labels[order] = deal(rarest[order], k, seed)
-    return labels[units]
+    return labels
 
 
 def _members(labels: Ints) -> list[Ints]:
@@ -210,9 +229,15 @@ def _members(labels: Ints) -> list[Ints]:
 
 
 def _periods(time: Ints, shares: Array) -> Ints:
-    """Cut the rows at these shares of the distinct times, so that rows of one time stay together."""
-    distinct, rank = np.unique(time, return_inverse=True)
-    return np.searchsorted(np.clip(np.round(shares * len(distinct)), 1, len(distinct) - 1), rank, side="right")
+    """Cut at these shares of the distinct times, or if they are `MANY`, of the rows. Rows of one time stay together."""
+    times = np.unique(time)
+    times = np.sort(time) if len(times) > MANY else times
+    return np.searchsorted(times[cuts(len(times), shares)], time, side="right")
+
+
+def cuts(n: int, shares: Array) -> Ints:
+    """Return the positions, among `n` times in order, at which the periods after the first begin."""
+    return np.asarray(np.clip(np.round(shares * n), 1, n - 1), np.int64)
 
 
 def _forward(rows: Rows, period: Ints) -> Splits:
@@ -225,25 +250,44 @@ def _forward(rows: Rows, period: Ints) -> Splits:
         ]
     usable = [(train, test) for train, test in zip(trains, tests, strict=True) if len(train) > 1]
     if not usable:
-        both = " that are in other groups: give either group or time, not both" if rows.group is not None else ""
-        raise DataError(f"No period has enough earlier rows to learn from{both}.")
+        raise no_history(rows.group is not None)
     return _listed(len(rows), usable)
+
+
+def no_history(grouped: bool) -> DataError:
+    both = " that are in other groups: give either group or time, not both" if grouped else ""
+    return DataError(f"No period has enough earlier rows to learn from{both}.")
 
 
 def _hold_out(rows: Rows, strata: Ints | None, share: float, seed: int) -> Splits:
     check_number("The fraction to hold out", share, 0, 1, strict=True)
     if rows.time is not None:
         return _forward(rows, _periods(rows.time, np.array([1 - share])))
-    units = _units(rows)
+    units, strata = _units(rows), np.zeros(len(rows), np.int64) if strata is None else strata
+    if units is None and len(rows) > MANY:
+        return Splits(len(rows), [np.flatnonzero(hold_out_runs(strata, share, seed))])
     units = np.arange(len(rows)) if units is None else units
-    _fitting(2, int(units.max()) + 1, "row" if rows.group is None else "group", rows)
+    fitting(2, int(units.max()) + 1, "row" if rows.group is None else "group", rows.resampled)
     classes = np.zeros(units.max() + 1, np.int64)
-    classes[units] = 0 if strata is None else strata
-    # Evenly spaced picks from the shuffled units, class after class, give each class its share.
+    classes[units] = strata
+    return Splits(len(rows), [np.flatnonzero(hold_out(classes, share, seed)[units])])
+
+
+def hold_out(classes: Ints, share: float, seed: int) -> Bools:
+    """Choose a share of the rows or groups. Evenly spaced picks from a shuffle by class give each class its share."""
     order = np.lexsort((np.random.default_rng(seed).random(len(classes)), classes))
     wanted = int(np.clip(round(share * len(order)), 1, len(order) - 1))
-    chosen = order[((np.arange(wanted) + 0.5) * len(order) / wanted).astype(int)]
-    return Splits(len(rows), [np.flatnonzero(np.isin(units, chosen))])
+    chosen = np.zeros(len(order), bool)
+    chosen[order[((np.arange(wanted) + 0.5) * len(order) / wanted).astype(int)]] = True
+    return chosen
+
+
+def hold_out_runs(
+    strata: Ints, share: float, seed: int, before: Ints | None = None, totals: Ints | None = None
+) -> Bools:
+    """Choose a share m/k of `MANY` rows with no shuffle of them all: m evenly spaced folds of a `deal` into k."""
+    m, k = Fraction(min(max(share, 1e-5), 1 - 1e-5)).limit_denominator(10**5).as_integer_ratio()
+    return deal(strata, k, (seed, 0), before, totals) * m % k < m
 
 
 def _leave_one_out(rows: Rows) -> Splits:
@@ -252,7 +296,7 @@ def _leave_one_out(rows: Rows) -> Splits:
     units = _units(rows)
     if units is None:
         return Splits(len(rows), np.arange(len(rows))[:, None])
-    _fitting(2, int(units.max()) + 1, "group", rows)
+    fitting(2, int(units.max()) + 1, "group", rows.resampled)
     return Splits(len(rows), _members(units))
 
 
