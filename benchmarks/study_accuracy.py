@@ -8,25 +8,13 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from book import BOOK
 from sklearn import ensemble, linear_model
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fhat as fh
-
-TABLES = {
-    "Auto": ("mpg", ["name"]),
-    "Bikeshare": ("bikers", ["casual", "registered"]),
-    "Boston": ("medv", []),
-    "Carseats": ("Sales", []),
-    "College": ("Private", []),
-    "Default": ("default", []),
-    "Hitters": ("Salary", []),
-    "OJ": ("Purchase", []),
-    "Smarket": ("Direction", ["Today"]),
-    "Wage": ("wage", ["logwage"]),
-}
 
 
 def peers(classes):
@@ -48,7 +36,7 @@ def peers(classes):
 
 
 def compare(name, seed):
-    target, drop = TABLES[name]
+    target, drop = BOOK[name]
     table = fh.datasets.load(name).drop(columns=drop).dropna().sample(frac=1, random_state=seed)
     classes, train = table[target].dtype.kind not in "if", np.arange(len(table)) % 3 > 0
     y = (table[target] == table[target].max() if classes else table[target]).to_numpy(float)
@@ -67,6 +55,6 @@ def compare(name, seed):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    results = pd.DataFrame([compare(name, int(sys.argv[1]) if sys.argv[1:] else 0) for name in TABLES], index=TABLES)
+    results = pd.DataFrame([compare(name, int(sys.argv[1]) if sys.argv[1:] else 0) for name in BOOK], index=BOOK)
     print(results.round(4).to_string())
     print(f"Geometric mean of the ratio to the best peer: {np.exp(np.log(results['ratio']).mean()):.4f}")

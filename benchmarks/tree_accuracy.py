@@ -15,23 +15,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from book import BOOK
 from sklearn import datasets, ensemble
 from sklearn.model_selection import KFold, StratifiedKFold
 
 DATA = Path(__file__).parents[1] / "src" / "fhat" / "tables" / "data"
 LIMIT = 1.02
-BOOK = {  # The response, and the columns that give it away or name the rows.
-    "Auto": ("mpg", ["name"]),
-    "Bikeshare": ("bikers", ["casual", "registered"]),
-    "Boston": ("medv", []),
-    "Carseats": ("Sales", []),
-    "College": ("Private", []),
-    "Default": ("default", []),
-    "Hitters": ("Salary", []),
-    "OJ": ("Purchase", []),
-    "Smarket": ("Direction", ["Today"]),
-    "Wage": ("wage", ["logwage"]),
-}
 
 
 def tables():
