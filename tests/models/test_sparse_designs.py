@@ -181,12 +181,23 @@ def test_moments_from_codes_equal_those_of_the_built_design(monkeypatch, terms):
 
 
 def test_editing_the_table_leaves_a_deferred_design_alone():
-    table = shops(n=40_000)
+    table = shops(n=40_000).astype({"shop": "category"})
     model = fh.OLS("y ~ x + shop").fit(table)
     expected = model.predict(table)
     assert model._design.is_deferred
-    table.loc[:100, "x"] = 9.0
+    table.loc[:100, "x"], table.loc[:100, "shop"] = 9.0, table["shop"].iloc[-1]
     assert_allclose(model.diagnostics()["fitted"], expected)
+
+
+@pytest.mark.parametrize("kind", ["category", "str"])
+@pytest.mark.parametrize(
+    ("formula", "sizes"), [("y ~ a + b", (126, 127)), ("y ~ b + a", (3, 128)), ("y ~ a:b", (20, 20))]
+)
+def test_codes_of_one_byte_do_not_overflow(kind, formula, sizes):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(size, size=60_000) for size in sizes)
+    table = pd.DataFrame({"a": a, "b": b, "y": np.sin(a) + np.cos(b)}).astype({"a": kind, "b": kind})
+    assert_allclose(fh.OLS(formula).fit(table).predict(table), table["y"], atol=1e-9)
 
 
 def test_a_resample_that_lacks_a_level_is_noticed_in_a_sparse_design(both):

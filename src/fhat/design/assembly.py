@@ -43,7 +43,7 @@ class Piece(NamedTuple):
         """Return each row's columns and their values. A row with no indicator to set has a zero."""
         if self.levels is None:
             return np.broadcast_to(np.arange(self.width), self.values.shape), self.values
-        columns = self.values[:, None] - (len(self.levels.labels) - self.width)
+        columns = self.values[:, None].astype(np.int64) - (len(self.levels.labels) - self.width)
         return np.maximum(columns, 0), columns >= 0
 
 

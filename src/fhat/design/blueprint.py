@@ -263,7 +263,7 @@ class Blueprint:
     def _array(self, variable: Expression, values: Values, table: Table, average: bool) -> Array:
         if not isinstance(values, Factor):
             return values if values.ndim > 1 else values[:, None]
-        codes = self.levels[variable].codes(values)
+        codes = self.levels[variable].narrow_codes(values)
         if not average and (unseen := codes == UNSEEN).any():
             raise DataError(
                 f"{label(variable)!r} has {listing(values[unseen].compact().labels)} in {table.rows.name(unseen)}, "

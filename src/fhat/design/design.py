@@ -104,6 +104,10 @@ class Design:
         return self.sample.rows.weights
 
     @property
+    def row_weights(self) -> Floats:
+        return self.rows.row_weights
+
+    @property
     def n_observations(self) -> int:
         """The rows that these stand for, which are more if they were condensed from partitions."""
         return len(self)

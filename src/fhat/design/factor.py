@@ -13,13 +13,15 @@ from fhat.tables.names import label_of
 
 GAP = -1
 UNSEEN = -2
+MAX_COMPARED = 16  # Up to so many, a comparison for each level counts them sooner than `bincount` does.
 
 
 @dataclass(frozen=True)
 class Factor:
     """Each row's position in `levels`, or `GAP`."""
 
-    codes: Ints
+    narrow: Array
+    """The codes in any signed type. They may be the user's own bytes, so arithmetic takes `codes`."""
     levels: Array
 
     @classmethod
@@ -30,15 +32,19 @@ class Factor:
         codes, levels = pd.factorize(values, sort=True)
         return cls(codes.astype(np.int64), np.asarray(levels))
 
+    @cached_property
+    def codes(self) -> Ints:
+        return self.narrow.astype(np.int64, copy=False)
+
     @property
     def labels(self) -> list[str]:
         return [label_of(level) for level in self.levels]
 
     def __len__(self) -> int:
-        return len(self.codes)
+        return len(self.narrow)
 
     def __getitem__(self, rows: Any) -> "Factor":
-        return Factor(self.codes[rows], self.levels)
+        return Factor(self.narrow[rows], self.levels)
 
     def spread(self, per_level: Any, gap: Any) -> Array:
         """Give each row its level's entry of `per_level`, and a row with a gap `gap`."""
@@ -46,6 +52,8 @@ class Factor:
         return rows
 
     def counts(self) -> Ints:
+        if len(self.levels) <= MAX_COMPARED:
+            return np.array([np.count_nonzero(self.narrow == code) for code in range(len(self.levels))], np.int64)
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
     def compact(self) -> "Factor":
@@ -80,8 +88,12 @@ class Levels:
 
     def codes(self, factor: Factor) -> Ints:
         """Return each row's position among these levels, `GAP` or `UNSEEN`."""
+        return self.narrow_codes(factor).astype(np.int64, copy=False)
+
+    def narrow_codes(self, factor: Factor) -> Array:
+        """Return the `codes` in any signed type, and where possible without a copy."""
         if tuple(factor.labels) == self.labels:
-            return factor.codes
+            return factor.narrow
         return factor.spread(np.array([self._positions.get(label, UNSEEN) for label in factor.labels], np.int64), GAP)
 
     def indicators(self, codes: Ints, first: int) -> Floats:

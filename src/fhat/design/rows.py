@@ -41,6 +41,11 @@ class Rows:
         )
 
     @property
+    def row_weights(self) -> Floats:
+        """The weights, or ones if there are none."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
     def labels(self) -> pd.Index:
         """These rows' labels in the user's table."""
         return self.index[self.id]

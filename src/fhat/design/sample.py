@@ -50,7 +50,7 @@ class Sample:
 
 def gather(
     source: Source,
-    formula: str | None,
+    formula: str | Formula | None,
     y: ColumnLike,
     *,
     task: Task,
@@ -64,7 +64,9 @@ def gather(
         raise DataError("The table has no rows (0 samples).")
     rows = _context(source, weights, group, time)
     given = None if y is None and task != "unsupervised" else str(getattr(y, "name", None) or "y")
-    if formula is not None:
+    if isinstance(formula, Formula):
+        resolved = formula
+    elif formula is not None:
         resolved = Formula.read(formula, source.names, given)
     elif given is None:
         raise DataError("This model requires y to be passed, but the target y is None: pass y, or give a formula.")

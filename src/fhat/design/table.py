@@ -82,7 +82,7 @@ def all_finite(values: Floats) -> bool:
 def gaps_in(values: Values, name: str, rows: Rows) -> Bools | None:
     """Return where a column has gaps, or None if it has none. An infinity is an error."""
     if isinstance(values, Factor):
-        return values.codes == GAP if values.codes.min(initial=0) == GAP else None
+        return values.narrow == GAP if values.narrow.min(initial=0) == GAP else None
     if values.dtype.kind != "f" or all_finite(values):
         return None
     if (infinite := np.isinf(values)).any():
@@ -137,7 +137,7 @@ class Source:
             name, column = named
             values = as_values(column, name, rows)
             if is_training and isinstance(values, Factor) and len(values.levels) > FEW_LEVELS and is_text(column):
-                _refuse_numbers_as_levels(column, name)
+                _refuse_numbers_as_levels(column, values.levels, name)
             return values
 
         raw = list(zip(names, map(self.raw, places), strict=True))
@@ -152,8 +152,10 @@ class Source:
         return values if values.dtype.kind in "if" and not (np.abs(values) >= 2**53).any() else None
 
 
-def _refuse_numbers_as_levels(column: pd.Series, name: str) -> None:
+def _refuse_numbers_as_levels(column: pd.Series, levels: Array, name: str) -> None:
     """Refuse measurements that a few words have turned into text: each value would become a level."""
+    if meaning_of(cells_of(pd.Series(levels, dtype="str")), "number").values.null_count == len(levels):
+        return  # The levels alone show that there is no number.
     meaning = meaning_of(cells_of(column))
     if meaning.sort == "number" and (words := mask(meaning.values.is_null()) & column.notna().to_numpy()).any():
         raise DataError(
@@ -201,11 +203,11 @@ def as_values(column: ColumnLike, name: str, rows: Rows) -> Values:
     series = column if isinstance(column, pd.Series) else pd.Series(column, copy=False)
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return Factor(series.cat.codes.to_numpy(np.int64), dtype.categories.to_numpy())
+        return Factor(series.array.codes, dtype.categories.to_numpy())
     if dtype == np.bool_:
         flags = series.to_numpy()
         if flags.any() and not flags.all():
-            return Factor(flags.astype(np.int64), np.array([False, True]))
+            return Factor(flags.astype(np.int8), np.array([False, True]))
     if dtype.kind == "c":
         raise DataError(f"Complex data not supported: split column {name!r} into its real and imaginary parts.")
     if dtype.kind in "iu" and not series.hasnans:
@@ -222,8 +224,8 @@ def as_values(column: ColumnLike, name: str, rows: Rows) -> Values:
     if kind in ("string", "boolean"):
         codes, levels = pd.factorize(series)  # Its own sorting takes half as long again.
         order = levels.argsort()
-        ranks = np.append(order.argsort(), GAP).astype(np.int64)
-        return Factor(ranks[codes], np.asarray(levels[order], dtype=bool if kind == "boolean" else object))
+        ranks = np.append(order.argsort(), GAP).astype(np.min_scalar_type(GAP - len(order)))
+        return Factor(ranks.take(codes), np.asarray(levels[order], dtype=bool if kind == "boolean" else object))
     types = series.map(lambda cell: type(cell).__name__, na_action="ignore")
     odd = (types.notna() & (types != types.mode()[0])).to_numpy()
     where = f" (see {rows.name(odd)})" if odd.any() else ""

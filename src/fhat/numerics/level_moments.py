@@ -9,31 +9,28 @@ from fhat.core.arrays import Array, Floats, Ints, blocks
 from fhat.core.kernel import kernel
 from fhat.numerics.moments import TASK_ROWS, Moments, merge
 
-BLOCK_ROWS = 4096
+BLOCK_CELLS, MIN_BLOCK_ROWS = 2**17, 2048
 
 
 def level_moments(
-    numbers: Sequence[Array], factors: Sequence[Ints], sizes: Sequence[int], parts: Sequence[Ints | range]
+    numbers: Sequence[Array], factors: Sequence[Array], sizes: Sequence[int], parts: Sequence[Ints | range]
 ) -> list[Moments]:
     """Return for each set of rows the moments of `numbers`, and then of an indicator for each level of each factor."""
-    firsts, count = np.cumsum([0, *sizes[:-1]]).tolist(), sum(sizes)
+    firsts, count = np.cumsum([0, *sizes]), sum(sizes)
 
     def of_rows(rows: Ints | range) -> Moments:
         n, pilot = len(rows), np.asarray(rows[:: max(1, len(rows) // 64)])
         sample = np.array([column[pilot] for column in numbers], dtype=float)
         shift = sample[:, 0] + (sample - sample[:, :1]).mean(axis=1)  # So near the mean that no digits cancel.
         products, sums, pairs = np.zeros((len(shift),) * 2), np.zeros((count, len(shift))), np.zeros((count, count))
-        total = np.zeros(len(shift))
-        for block in blocks(n, BLOCK_ROWS):
+        total, size = np.zeros(len(shift)), min(n, max(MIN_BLOCK_ROWS, BLOCK_CELLS // len(shift)))
+        buffer, level_buffer = np.empty(len(numbers) * size), np.empty(len(factors) * size, np.int32)
+        for block in blocks(n, size):
             some = rows[block]
             where = slice(some.start, some.stop) if isinstance(some, range) else some
-            z, levels = np.empty((len(numbers), len(some))), np.empty((len(factors), len(some)), np.int64)
-            for j, column in enumerate(numbers):
-                z[j] = column[where]
-            for j, codes in enumerate(factors):
-                np.add(codes[where], firsts[j], out=levels[j])
-            _tally(z, shift, levels, total, sums, pairs)
-            products += z @ z.T
+            z = _stacked(numbers, where, buffer, len(some))
+            _tally(z, shift, _stacked(factors, where, level_buffer, len(some)), firsts, total, sums, pairs)
+            products += np.dot(z, z.T)  # Unlike `@`, this lets go of the GIL however small the result.
         pairs += np.triu(pairs, 1).T
         gap = np.append(total, pairs.diagonal()) / n
         cross = np.block([[products, sums.T], [sums, pairs]]) - n * np.outer(gap, gap)
@@ -47,9 +44,17 @@ def level_moments(
     ]
 
 
-@kernel(reorder=True)
-def _tally(z: Floats, shift: Floats, levels: Ints, total: Floats, sums: Floats, pairs: Floats) -> None:
-    """Shift `z` in place; add up its rows in all and by level, and count each pair of levels."""
+def _stacked(columns: Sequence[Array], where: Ints | slice, buffer: Array, n: int) -> Array:
+    """Return some rows of the columns as column × row, written to the start of `buffer`."""
+    flat = buffer[: len(columns) * n]
+    if columns:
+        np.concatenate([column[where] for column in columns], out=flat)
+    return flat.reshape(len(columns), n)
+
+
+@kernel(reorder=True, lean=True)
+def _tally(z: Floats, shift: Floats, codes: Array, firsts: Ints, total: Floats, sums: Floats, pairs: Floats) -> None:
+    """Shift `z` in place; add up its columns in all and by level, and count each pair of levels."""
     q, n = z.shape
     for j in range(q):
         column, centre, whole = z[j], shift[j], 0.0
@@ -57,13 +62,18 @@ def _tally(z: Floats, shift: Floats, levels: Ints, total: Floats, sums: Floats, 
             column[i] -= centre
             whole += column[i]
         total[j] += whole
-    row = np.empty(q)
-    for i in range(n):
-        for j in range(q):
-            row[j] = z[j, i]
-        for a in range(len(levels)):
-            level = np.uint64(levels[a, i])
-            for j in range(q):
-                sums[level, j] += row[j]
-            for b in range(a, len(levels)):
-                pairs[level, np.uint64(levels[b, i])] += 1
+    for a in range(len(codes)):
+        own, by_level = codes[a], sums[firsts[a] :]
+        for j in range(0, q - 3, 4):
+            for i in range(n):
+                level = np.uint32(own[i])
+                for k in range(4):
+                    by_level[level, np.uint64(j + k)] += z[np.uint64(j + k), i]
+        for j in range(q - q % 4, q):
+            column, part = z[j], by_level[:, j]
+            for i in range(n):
+                part[np.uint32(own[i])] += column[i]
+        for b in range(a, len(codes)):
+            other, counts = codes[b], pairs[firsts[a] :, firsts[b] :]
+            for i in range(n):
+                counts[np.uint32(own[i]), np.uint32(other[i])] += 1

@@ -76,7 +76,7 @@ class OLS(LinearModel):
 
     def _sandwich(self, design: Design) -> Floats:
         x, residual = dense(design.x, f'cov="{self.cov}"'), design.y - self._predict(design)
-        weights = np.ones(len(design)) if design.weights is None else design.weights
+        weights = design.row_weights
         if self.cov != "HAC":
             return heteroscedastic_root(self.linear_, x, residual, weights, self.cov)
         if self._lags >= len(design):
