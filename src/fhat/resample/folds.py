@@ -101,10 +101,12 @@ class Splits:
         """Return which splits train on every code of each of `categories`. A gap's code, −1, counts as one."""
         whole = np.ones(len(self), dtype=bool)
         for given in categories:
-            codes = given.astype(np.int64) + 1
+            codes = np.add(given, 1, dtype=np.int64)
             totals = np.bincount(codes)
+            present, starts = np.count_nonzero(totals), (codes[self.tests[k][:4096]] for k in range(2))
+            if self.is_partition and self.repeats == 1 and all(len(np.unique(start)) == present for start in starts):
+                continue  # Two folds each have every code, and every split trains on one of them.
             if self.trains is not None:
-                present = np.count_nonzero(totals)
                 whole &= [np.count_nonzero(np.bincount(codes[train])) == present for train in self.trains]
                 continue
             pairs, held = np.unique(self.split_of * len(totals) + codes[self.held_out], return_counts=True)
