@@ -30,7 +30,9 @@ every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 
 def inapplicable(model):
     reasons = dict(CONTRACTS.get(type(model).__name__, {}).get("cannot_apply", {}))
-    if model.task == "classification" and model.missing == "drop":
+    if reason := reasons.get("check_sample_weight_equivalence_on_dense_data"):
+        reasons["check_sample_weight_equivalence_on_sparse_data"] = reason
+    if model.task == "classification" and model._encoding.missing == "drop":
         reasons["check_estimators_pickle"] = "A row with a gap gets the label None, which the check cannot subtract."
     return reasons
 
@@ -112,7 +114,7 @@ def test_predictions_stay_aligned_with_rows(model, d):
     got, want = outputs(model, new)[-1], outputs(model, x)[-1][:6]
     compare = assert_allclose if got.dtype.kind == "f" else assert_array_equal
     compare(np.delete(got, 2, axis=0), np.delete(want, 2, axis=0))
-    assert pd.isna(model.predict(new)).tolist() == [i == 2 and model.missing == "drop" for i in range(6)]
+    assert pd.isna(model.predict(new)).tolist() == [i == 2 and model._encoding.missing == "drop" for i in range(6)]
     assert len(model.predict(new[:0])) == 0
 
 

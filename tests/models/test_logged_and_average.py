@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import fhat as fh
 
@@ -23,8 +24,17 @@ def test_logged_nests_with_other_models(d):
     model = fh.Logged(fh.OLS("y ~ x"))
     assert_allclose(fh.Bagging(model, n_trees=20).fit(d).predict(d), model.fit(d).predict(d), rtol=0.05)
     assert_allclose(fh.Bagging(logged, n_trees=5).fit(d).predict(d), logged.predict(d), atol=0.15)
-    with pytest.raises(fh.OptionError, match="bootstrap a function"):
-        fh.bootstrap(model, d)
+
+
+def test_logged_answers_for_the_model_of_the_logarithm(d, tmp_path):
+    fh.Logged(fh.OLS("y ~ poly(x, 2) + g")).fit(d).save(tmp_path / "m.fhat")
+    logged, alone = fh.load(tmp_path / "m.fhat"), fh.OLS("log(y) ~ poly(x, 2) + g").fit(d)
+    assert_allclose(logged.diagnostics(X=d), alone.diagnostics())
+    assert logged.plot("residuals", X=d).axes
+    interval = logged.predict_interval(d)
+    assert_allclose(interval.fit, logged.predict(d))
+    assert_allclose(interval[["lower", "upper"]], np.exp(alone.predict_interval(d)[["lower", "upper"]]))
+    assert_allclose(*(fh.bootstrap(model, d, n_resamples=5).replicates for model in (logged, alone)))
 
 
 @pytest.mark.parametrize("wrap", [fh.Logged, lambda model: fh.tune(model, cov=["classical"], cv=2)])
@@ -73,3 +83,36 @@ def test_a_member_of_an_average_reads_its_own_columns_of_an_array(d):
     average = fh.Average([fh.OLS("~ x1 + x0"), fh.OLS("~ x1")]).fit(x, d.y)
     members = [fh.OLS(formula).fit(d).predict(d) for formula in ("y ~ x + z", "y ~ z")]
     assert average.predict(x) == pytest.approx(np.mean(members, axis=0))
+
+
+def test_an_average_takes_its_columns_from_members_that_tune_their_formulas(d, tmp_path):
+    members = [fh.tune(fh.OLS("y ~ poly(x, {k})"), k=[1, 3], cv=3), fh.Bagging(fh.OLS("y ~ z + g"), n_trees=2)]
+    fh.Average(members).fit(d).save(tmp_path / "m.fhat")
+    want = np.mean([model.clone().fit(d).predict(d) for model in members], axis=0)
+    assert_allclose(fh.load(tmp_path / "m.fhat").predict(d), want)
+
+
+def test_an_average_keeps_to_the_groups_that_a_member_names(d):
+    member = fh.Ridge("y ~ x", lam=[1, 0.1], cv=fh.Folds(3, group="g"))
+    assert_allclose(fh.Average([member]).fit(d).models_[0].tuning_, member.fit(d).tuning_)
+
+
+def test_an_average_fills_gaps_inside_wrappers_and_obeys_a_refusal_of_them(d):
+    d = d.assign(x=d.x.where(d.index > 4))
+    assert np.isfinite(fh.Average([fh.Bagging(fh.OLS(), n_trees=2)], formula="y ~ x").fit(d).predict(d)).all()
+    with pytest.raises(fh.OptionError, match="to the Average itself"):
+        fh.Average([fh.OLS(missing="error")], formula="y ~ x").fit(d)
+
+
+def test_a_row_that_a_member_cannot_predict_gets_no_label(d):
+    average = fh.Average([fh.Logistic("sold ~ log(y)"), fh.LDA("sold ~ x")]).fit(d)
+    assert average.predict({"x": [0, 0], "y": [1, -1]})[1] is None
+
+
+def test_an_average_of_sparse_models_stays_sparse():
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((20_000, 1000), density=0.002, rng=rng, format="csr")
+    y, members = x[:, :5].sum(axis=1) + rng.normal(size=20_000) / 10, [fh.Lasso(lam=0.002), fh.Lasso(lam=0.005)]
+    average = fh.Average(members).fit(x, y)
+    assert average._new_design(x).is_sparse
+    assert_allclose(average.predict(x), np.mean([model.clone().fit(x, y).predict(x) for model in members], axis=0))

@@ -95,8 +95,7 @@ def test_scipy_input_with_a_gap(both, form, tmp_path):
     results = both(work)
     assert_same(results)
     assert_allclose(results[0][0], fh.Lasso(lam=0.05).fit(x, y).predict(x), atol=1e-6)
-    with pytest.raises(fh.DataError, match="does not take sparse input"):
-        fh.OLS().fit(form(x), y)
+    assert_allclose(fh.OLS().fit(form(x), y).predict(form(x)), fh.OLS().fit(x, y).predict(x))
 
 
 @pytest.mark.parametrize(

@@ -227,9 +227,9 @@ def test_a_saved_tree_holds_no_rows(d, tmp_path):
         (fh.TreeRegressor("y ~ x * z"), "interactions"),
         (fh.TreeRegressor("y ~ 1"), "predictor"),
         (fh.ForestRegressor("y ~ x", max_features=2), "only 1 column"),
-        (fh.BoostingRegressor("y ~ x", family="poisson"), "negative"),
+        (fh.BoostingRegressor("y ~ x", family="poisson"), "zero or more"),
         (fh.BoostingRegressor("y ~ x", subsample=0), "subsample"),
-        (fh.Bagging("y ~ x"), "Bagging takes"),
+        (fh.Bagging("y ~ x"), "Bagging needs"),
     ],
 )
 def test_bad_requests_name_their_cause(d, model, message):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fhat as fh
 
@@ -112,7 +112,64 @@ def test_a_bad_grid_is_named(grids, message):
         fh.tune(fh.Ridge("y ~ x"), **grids)
 
 
-@pytest.mark.parametrize("grid", [{"threshold": [0.3, 0.7]}, {"costs": [{"Yes": 1}, {"Yes": 4}]}])
-def test_a_rule_of_decision_is_not_tuned(grid):
+@pytest.mark.parametrize("costs", [None, {"Yes": 4}])
+def test_a_threshold_is_chosen_by_the_errors_that_it_makes(d, costs):
+    thresholds, sold = [0.1, 0.2, 0.5, 0.8], d.sold == "Yes"
+    tuned = fh.tune(fh.Logistic("sold ~ x", costs=costs), threshold=thresholds, cv=FOLDS).fit(d)
+    chances = fh.cross_validate(fh.Logistic("sold ~ x"), d, cv=FOLDS).probabilities[:, 1]
+    errors = [np.mean(((chances > t) != sold) * np.where(sold, 4 if costs else 1, 1)) for t in thresholds]
+    assert_allclose(tuned.tuning_.error, errors)
+    assert tuned.choice_ == {"threshold": thresholds[np.argmin(errors)]}
+    assert_array_equal(tuned.predict(d) == "Yes", tuned.predict_proba(d)[:, 1] > tuned.choice_["threshold"])
+
+
+@pytest.mark.parametrize(
+    "grids", [{"threshold": [0.05, 0.4, 0.5, 0.6]}, {"costs": [{"No": 20}, {"No": 1.2}]}, {"positive": ["No", "Yes"]}]
+)
+def test_each_outer_fold_decides_by_its_own_choice(d, grids):
+    model = fh.tune(fh.LDA("sold ~ x", threshold=0.2), cv=3, **grids)
+    outer = fh.cross_validate(model, d, cv=FOLDS)
+    for k in range(4):
+        assert_array_equal(outer.predictions[k == FOLDS], model.fit(d[k != FOLDS]).predict(d[k == FOLDS]))
+    assert outer.error == pytest.approx(np.mean(outer.predictions != d.sold))
+
+
+def test_a_rule_of_decision_is_not_tuned_where_it_would_count_for_nothing(d):
     with pytest.raises(fh.OptionError, match="changes no probability"):
-        fh.tune(fh.Logistic("sold ~ x"), **grid)
+        fh.tune(fh.LDA("sold ~ x"), threshold=[0.3, 0.7], loss="brier")
+    with pytest.raises(fh.OptionError, match="tune the outer model"):
+        fh.Bagging(fh.tune(fh.LDA("sold ~ x"), threshold=[0.3, 0.7])).fit(d)
+    with pytest.raises(fh.OptionError, match="'yes'"):
+        fh.tune(fh.LDA("sold ~ x"), costs=[{"Yes": 1}, {"yes": 4}]).fit(d)
+    outer = fh.tune(fh.Bagging(fh.LDA("sold ~ x"), n_trees=2), model__threshold=[0.02, 0.5], cv=2)
+    assert outer.fit(d).choice_ == {"model__threshold": 0.5}
+
+
+@pytest.mark.parametrize(
+    "wrap", [fh.Logged, lambda model: fh.Average([model]), lambda m: fh.tune(m, cov=["HC0"], cv=2)]
+)
+def test_a_placeholder_is_found_inside_other_models(growth, wrap, tmp_path):
+    fh.tune(wrap(fh.OLS("y ~ {column}")), column=["z", "x"], cv=3).fit(growth).save(tmp_path / "m.fhat")
+    tuned = fh.load(tmp_path / "m.fhat")
+    assert tuned.choice_ == {"column": "x"}
+    assert_allclose(tuned.predict(growth), wrap(fh.OLS("y ~ x")).fit(growth).predict(growth))
+
+
+def test_a_choice_that_leaves_a_factor_out_is_cross_validated(d):
+    model = fh.tune(fh.OLS(), formula=["y ~ x + z", "y ~ g"], cv=2)
+    assert fh.cross_validate(model, d, cv=3).error == pytest.approx(
+        fh.cross_validate(fh.OLS("y ~ x + z"), d, cv=3).error
+    )
+
+
+def test_tuned_formulas_nest_and_save(d, tmp_path):
+    curve = fh.tune(fh.OLS("y ~ poly(x, {k})"), k=[1, 2], cv=2)
+    assert_allclose(fh.tune(curve, rule="min", cv=2, unseen=["error"]).fit(d).predict(d), curve.fit(d).predict(d))
+    bagged = fh.Bagging(curve, n_trees=2).fit(d)
+    bagged.save(tmp_path / "m.fhat")
+    assert_allclose(fh.load(tmp_path / "m.fhat").predict(d), bagged.predict(d))
+
+
+def test_the_bootstrap_of_a_tuner_keeps_one_basis(d):
+    model = fh.OLS("y ~ poly(x, 2)")
+    assert_allclose(*(fh.bootstrap(m, d, n_resamples=3).replicates for m in (fh.tune(model, cov=["classical"]), model)))

@@ -13,13 +13,14 @@ from fhat.core.errors import DataError
 from fhat.core.estimator import check_number
 from fhat.display.classification import calibration_figure
 from fhat.display.figures import Figure
+from fhat.display.results import Summarised
 from fhat.display.summary import Summary
 
 ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Calibration:
+class Calibration(Summarised):
     """The result of `calibration`."""
 
     table: pd.DataFrame
@@ -41,12 +42,6 @@ class Calibration:
     def summary(self) -> Summary:
         facts = {"Probability of": self._event, "Calibration error": self.error, "Brier score": self.brier}
         return Summary("Calibration", [facts, self.table])
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def calibration(

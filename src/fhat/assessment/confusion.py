@@ -13,11 +13,12 @@ from fhat.core.memory import require_memory
 from fhat.design.factor import Factor
 from fhat.display.classification import confusion_figure
 from fhat.display.figures import Figure
+from fhat.display.results import Summarised
 from fhat.display.summary import Block, Summary
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Confusion:
+class Confusion(Summarised):
     """The result of `confusion`. A rate is that of the `positive` class or, if there is none, a Series by class."""
 
     table: pd.DataFrame
@@ -86,12 +87,6 @@ class Confusion:
             return Summary("Confusion table", [*blocks, facts, self.rates])
         rates = {name.replace("_", " ").capitalize(): self._rate(name) for name in self.rates}
         return Summary("Confusion table", [*blocks, {"Positive class": str(self.positive)} | facts | rates])
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def confusion(

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from fhat.assessment.fitted import Fitted, named_as_fitted, require_predictor
+from fhat.assessment.fitted import Fitted, opened
 from fhat.core import parallel
 from fhat.core.arrays import Floats, TableLike, blocks
 from fhat.core.errors import DataError, OptionError, suggestion
@@ -18,12 +18,14 @@ from fhat.design.factor import Factor
 from fhat.design.table import Source
 from fhat.display.dependence import Curve, dependence_figure, surface_figure
 from fhat.display.figures import Figure
+from fhat.display.results import Summarised
 from fhat.display.summary import Summary
+from fhat.resample.validation import require_learner
 from fhat.tables.names import label_of
 
 
 @dataclass(frozen=True, repr=False)
-class PartialDependence:
+class PartialDependence(Summarised):
     """The result of `partial_dependence`."""
 
     table: pd.DataFrame
@@ -40,14 +42,8 @@ class PartialDependence:
         means = self.table.iloc[:, 2:]
         return (surface_figure if self.joint else dependence_figure)(self.curves, means, self.quantity)
 
-    def _summary(self) -> Summary:
+    def summary(self) -> Summary:
         return Summary("Partial dependence", [self.table.set_index(self.table.iloc[:, 0]).iloc[:, 1:]])
-
-    def __repr__(self) -> str:
-        return repr(self._summary())
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
 
 
 def partial_dependence(
@@ -72,10 +68,10 @@ def partial_dependence(
     1  origin      2        23.8
     2  origin      3        25.1
     """
-    require_predictor(model)
+    require_learner(model)
     check_number("points", points, 2, 1000, whole=True)
     check_number("max_rows", max_rows, 1, whole=True)
-    source = named_as_fitted(model, X)
+    model, source = opened(model, X)
     names = _names(model, source, columns)
     if joint and len(set(names)) != 2:
         raise OptionError(f"joint=True needs two different columns, not {names}.")

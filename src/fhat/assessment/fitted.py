@@ -1,9 +1,9 @@
 """What the tools that question a fitted model ask of it."""
 
+from copy import copy
 from typing import Any, Protocol
 
 from fhat.core.arrays import Array, TableLike
-from fhat.core.errors import DataError, OptionError, listing
 from fhat.core.matrices import dense
 from fhat.design.blueprint import Blueprint
 from fhat.design.table import Source
@@ -20,22 +20,18 @@ class Fitted(Learner, Protocol):
 
     @property
     def task(self) -> Any: ...
+    def read_new(self, X: TableLike) -> Source: ...
     def predict(self, X: TableLike) -> Array: ...
     def predict_proba(self, X: TableLike) -> Array: ...
 
 
-def require_predictor(model: object) -> None:
-    if not hasattr(model, "loss_function"):
-        raise OptionError(f"The model must be one of fhat's that predicts a response, not {type(model).__name__}.")
+def reads_raw_tables(model: object) -> bool:
+    """Whether this is a study's model, which makes the predictors for the `model_` inside it."""
+    return hasattr(type(model), "predictors")
 
 
-def named_as_fitted(model: Fitted, X: TableLike) -> Source:
-    """Wrap a table under the names that the model knows: its own, or by position if either side has none."""
-    source = Source(dense(X, "Changing a column of sparse input") if hasattr(type(X), "nnz") else X)
-    expected = model.columns_
-    if not (source.is_named and model.named_):
-        if len(source.names) != len(expected):
-            raise DataError(f"X has {len(source.names)} columns, and the model was fitted to {listing(expected)}.")
-        source.names, source.is_named = list(expected), True
-    source.is_new = True
-    return source
+def opened(model: Any, X: TableLike) -> tuple[Fitted, Source]:
+    """Return the model that does the predicting, and a table's columns under the names that it knows."""
+    if reads_raw_tables(model):
+        model, X = copy(model.model_).set_params(unseen=model.unseen, n_jobs=model.n_jobs), model.predictors(X)
+    return model, model.read_new(dense(X, "Changing a column of sparse input") if hasattr(type(X), "nnz") else X)

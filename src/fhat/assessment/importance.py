@@ -5,21 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fhat.assessment.fitted import Fitted, named_as_fitted, require_predictor
+from fhat.assessment.fitted import Fitted, opened, reads_raw_tables
 from fhat.core import parallel, progress
 from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import silence
-from fhat.core.estimator import check_number
+from fhat.core.estimator import check_number, check_seed
 from fhat.design.sample import Sample
 from fhat.display.figures import Figure
 from fhat.display.importance import importance_figure
+from fhat.display.results import Summarised
 from fhat.display.summary import Summary
 from fhat.resample.folds import CV, Seed, group_and_time, split
-from fhat.resample.losses import DESCRIPTIONS, LossName, widen
+from fhat.resample.losses import DESCRIPTIONS, LossName, default_loss, widen
+from fhat.resample.validation import require_learner
 
 
 @dataclass(frozen=True, repr=False)
-class PermutationImportance:
+class PermutationImportance(Summarised):
     """The result of `permutation_importance`."""
 
     table: pd.DataFrame
@@ -33,14 +35,8 @@ class PermutationImportance:
         label = f"rise in {DESCRIPTIONS[self.loss]} when shuffled, ± 2 s.e."
         return importance_figure(self.table[["importance"]].set_axis([label], axis=1), self.table["se"], most)
 
-    def _summary(self) -> Summary:
+    def summary(self) -> Summary:
         return Summary("Permutation importance", [{f"Unshuffled {DESCRIPTIONS[self.loss]}": self.error}, self.table])
-
-    def __repr__(self) -> str:
-        return repr(self._summary())
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
 
 
 def permutation_importance(
@@ -52,6 +48,8 @@ def permutation_importance(
     loss: LossName = None,
     n_repeats: int = 5,
     sample_weight: ColumnLike = None,
+    group: ColumnLike = None,
+    time: ColumnLike = None,
     random_state: Seed = 0,
 ) -> PermutationImportance:
     """Measure how much the error on held-out rows rises when each column is shuffled (Breiman 2001).
@@ -64,17 +62,17 @@ def permutation_importance(
     >>> fh.permutation_importance(fh.OLS("medv ~ ."), fh.datasets.load("Boston"), cv=5).table.index[0]
     'lstat'
     """
-    require_predictor(model)
+    require_learner(model)
     check_number("n_repeats", n_repeats, 1, whole=True)
-    if random_state is not None:
-        check_number("random_state", random_state, 0, whole=True)
-    group, time = group_and_time(cv)
+    check_seed(random_state)
+    group, time = group_and_time(cv, group, time)
     seed = int(np.random.default_rng(random_state).integers(2**62))
     with parallel.threads(model.n_jobs):
-        sample = model.gather(named_as_fitted(model, X) if cv is None else X, y, sample_weight, group, time)
-        name = loss or ("mse" if sample.classes is None else "brier" if model.has_probabilities else "error")
+        source = opened(model, X)[1] if cv is None and not reads_raw_tables(model) else X
+        sample = model.gather(source, y, sample_weight, group, time)
+        name = loss or default_loss(sample.classes is not None, model.has_probabilities)
         if cv is None:
-            sample = _with_classes(replace(sample, formula=model.blueprint_.formula), model)
+            sample = with_classes(replace(sample, formula=model.blueprint_.formula), model)
             rows, losses = np.arange(len(sample)), _losses(model, sample, name, n_repeats, seed)
         else:
             splits = split(cv, sample, random_state)
@@ -86,7 +84,7 @@ def permutation_importance(
 
             with silence(), progress.listen(None):
                 rows, losses = splits.held_out, np.hstack(parallel.each(fold, range(len(splits))))
-    weights = np.ones(len(sample)) if sample.rows.weights is None else sample.rows.weights
+    weights = sample.rows.row_weights
     shares = weights[rows] / weights[rows].sum()
     rises = losses[1:] - losses[0]
     importance = rises @ shares
@@ -107,7 +105,7 @@ def shuffled(sample: Sample, column: str, donors: Ints, source: Sample | None = 
     return replace(sample, table=sample.table.with_columns({column: (source or sample).table[column][donors]}))
 
 
-def _with_classes(sample: Sample, model: Fitted) -> Sample:
+def with_classes(sample: Sample, model: Fitted) -> Sample:
     """Number the rows' classes among those of both the rows and the model."""
     if sample.classes is None:
         return sample

@@ -9,7 +9,6 @@ import json
 import math
 import zipfile
 from dataclasses import fields
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from fhat import __version__
 from fhat.core.arrays import Array
 from fhat.core.conformity import require_declared_types
 from fhat.core.errors import DataError
-from fhat.core.estimator import Estimator
+from fhat.core.estimator import Estimator, learned, settle
 from fhat.core.files import PathLike, replacing
 from fhat.core.memory import require_memory
 from fhat.core.records import STORABLE, record
@@ -135,19 +134,11 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
             options = value.get_params(deep=False)
             if hasattr(options.get("cv"), "get_n_splits"):
                 options["cv"] = Unsaved(repr(options["cv"]))
-            return {kind: named(options | _results(value))}
+            settle(value)
+            return {kind: named(options | learned(value))}
         case _ if STORABLE.get(kind) is type(value):
             return {kind: named({item.name: getattr(value, item.name) for item in fields(STORABLE[kind])})}
     raise DataError(f"A {kind} cannot be saved: a model file holds fhat's own models and plain data only.")
-
-
-def _results(model: Estimator) -> dict[str, Any]:
-    """Return all that was learned. Results that wait to be asked for are computed now, while the rows are here."""
-    if model.__sklearn_is_fitted__():
-        for name in dir(type(model)):
-            if name.endswith("_") and isinstance(getattr(type(model), name, None), cached_property):
-                getattr(model, name)
-    return model._learned()
 
 
 def _are_arrays(items: list[Any]) -> bool:
@@ -197,10 +188,10 @@ class _Decoder:
         if not issubclass(cls, Estimator):
             require_declared_types(cls, values)
             return cls(**values)
-        learned = {name: value for name, value in values.items() if name.endswith("_") and name[0] != "_"}
-        require_declared_types(cls, learned)
-        model = cls(**{name: value for name, value in values.items() if name not in learned})
-        vars(model).update(learned)
+        results = {name: value for name, value in values.items() if name.endswith("_") and name[0] != "_"}
+        require_declared_types(cls, results)
+        model = cls(**{name: value for name, value in values.items() if name not in results})
+        vars(model).update(results)
         return model
 
     def _array(self, member: str) -> Array:

@@ -4,6 +4,7 @@ import math
 import numbers
 from copy import copy
 from dataclasses import MISSING, Field, dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform, get_args, get_origin
 
 import numpy as np
@@ -64,18 +65,19 @@ class Estimator:
 
     def clone(self, **changes: Any) -> Self:
         """Return an unfitted model with the same options, but for `changes`."""
-        options = self.get_params(deep=False)
-        inner = {name: value.clone() for name, value in options.items() if isinstance(value, Estimator)}
-        return type(self)(**options | inner).set_params(**changes)
+        options = {name: _cloned(value) for name, value in self.get_params(deep=False).items()}
+        return type(self)(**options).set_params(**changes)
 
     def _check_options(self) -> None:
-        """Refuse a bad option. A `Literal` checks itself; subclasses add their numeric ranges."""
+        """Refuse a bad option. Choices, flags and seeds check themselves; subclasses add their numeric ranges."""
         for option in self._options():
+            value = getattr(self, option.name)
             if get_origin(option.type) is Literal:
-                check_choice(option.name, getattr(self, option.name), get_args(option.type))
-
-    def _learned(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if _is_learned(name)}
+                check_choice(option.name, value, get_args(option.type))
+            elif option.type is bool and not isinstance(value, np.bool_):
+                check_choice(option.name, value, (True, False))
+            elif option.name == "random_state":
+                check_seed(value)
 
     def __sklearn_is_fitted__(self) -> bool:
         return any(map(_is_learned, vars(self)))
@@ -99,6 +101,24 @@ class Estimator:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def learned(model: Estimator) -> dict[str, Any]:
+    """Return what a model has learned so far."""
+    return {name: value for name, value in vars(model).items() if _is_learned(name)}
+
+
+def settle(model: Estimator) -> None:
+    """Compute the results that wait to be asked for, while the model still has its rows."""
+    for name in dir(type(model)) if model.__sklearn_is_fitted__() else ():
+        if _is_learned(name) and isinstance(getattr(type(model), name, None), cached_property):
+            getattr(model, name)
+
+
+def _cloned(option: Any) -> Any:
+    if isinstance(option, list | tuple) and option and isinstance(option[0], Estimator):
+        return type(option)(map(_cloned, option))
+    return option.clone() if isinstance(option, Estimator) else option
+
+
 def _is_learned(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
@@ -108,6 +128,12 @@ def check_choice(name: str, value: object, choices: Any) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         allowed = listing(map(repr, choices), most=20, quote=False, last="or")
         raise OptionError(f"{name} must be {allowed}, not {value!r}.")
+
+
+def check_seed(random_state: object) -> None:
+    """Refuse all but None, for a fresh seed, and a whole number."""
+    if random_state is not None:
+        check_number("random_state", random_state, 0, whole=True)
 
 
 def check_number(

@@ -28,7 +28,12 @@ def record(cls: type[T]) -> type[T]:
 
 @record
 class Finding:
-    """Something that a user should know before trusting a result, with the evidence and the remedy."""
+    """Something that a user should know before trusting a result, with the evidence and the remedy.
+
+    >>> import fhat as fh
+    >>> fh.OLS("mpg ~ horsepower").fit(fh.datasets.load("Auto")).check()[0].kind
+    'non_linearity'
+    """
 
     kind: str
     message: str

@@ -1,24 +1,31 @@
 """The grammar that all models share: fit, summarise, plot, check and save."""
 
-from collections.abc import Callable
-from dataclasses import field
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from fhat.core import archive, parallel, remote
-from fhat.core.arrays import Array, ColumnLike, TableLike
-from fhat.core.errors import DataError, FormulaError, OptionError, count, listing
-from fhat.core.estimator import Estimator, check_choice
+from fhat.core.arrays import Array, ColumnLike, Floats, TableLike
+from fhat.core.errors import DataError, FormulaError, OptionError, count, listing, suggestion, warn
+from fhat.core.estimator import Estimator, check_choice, learned, settle
 from fhat.core.files import PathLike
+from fhat.core.matrices import dense
 from fhat.core.records import Finding
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.design import Design
 from fhat.design.expressions import label
+from fhat.design.formula import Formula
+from fhat.design.parser import parse
 from fhat.design.sample import Missing, Sample, Task, gather
 from fhat.design.table import Source, Table, all_finite
 from fhat.display.figures import Figure
 from fhat.display.summary import Block, Heading, Summary
+from fhat.models.magnitudes import require_ordinary_units
+from fhat.models.verbs import WAYS_OUT, lacking
 from fhat.resample.folds import group_and_time
 
 Plots: TypeAlias = dict[str, Callable[..., Figure]]
@@ -42,6 +49,8 @@ class Model(Estimator):
     title: ClassVar[str]
     takes_offset: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
+    squares_columns: ClassVar[bool] = True
+    """Whether the fit does arithmetic on the predictors, and does not only compare them."""
     keeps_rows: ClassVar[bool] = False
     """Whether the fitted model holds on to its design, for diagnostics. Those rows are never saved."""
 
@@ -57,7 +66,7 @@ class Model(Estimator):
 
     @property
     def _takes_sparse(self) -> bool:
-        """Whether `X` may be a SciPy sparse matrix."""
+        """Whether a SciPy sparse matrix may stay sparse. If not, it is made dense, where that fits in memory."""
         return self._encoding.sparse == "any" and self._encoding.missing != "impute"
 
     def _fit(self, design: Design) -> None:
@@ -74,6 +83,10 @@ class Model(Estimator):
     def check(self) -> list[Finding]:
         """Return what should be known before trusting this fit. The list is empty when all is well."""
         return []
+
+    def fit_stats(self) -> pd.Series:
+        """Return the statistics of the whole fit: the number of rows, `n`, and any others that the model has."""
+        return pd.Series({"n": self.n_rows_}, dtype=float)
 
     # The grammar.
 
@@ -97,9 +110,9 @@ class Model(Estimator):
             else:
                 source = self._wrap(X)
                 fitted = self.fitted_to(self.gather(source, y, sample_weight, group, time))
-        fitted.columns_, fitted.named_ = tuple(source.names), source.is_named
+        fitted._name_columns(tuple(source.names), source.is_named)
         options = self.get_params(deep=False)
-        for name in [*self._learned(), "_design"]:
+        for name in [*learned(self), "_design"]:
             vars(self).pop(name, None)
         vars(self).update(vars(fitted) | options)
         return self
@@ -119,13 +132,20 @@ class Model(Estimator):
         return list(self._plots())
 
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
-        """Return a matplotlib figure of one of `plot_kinds`."""
+        """Return a matplotlib figure of one of `plot_kinds`. A loaded model takes any rows to draw as `X=`."""
         self.blueprint_  # noqa: B018  (raises if the model is not fitted)
         plots = self._plots()
         if not plots:
-            raise OptionError(f"This {type(self).__name__} has nothing to plot.")
+            raise OptionError(
+                f"This {type(self).__name__} has nothing of its own to plot: "
+                "use fh.partial_dependence(model, table, columns).plot()."
+            )
         kind = kind or next(iter(plots))
         check_choice("kind", kind, plots)
+        known = inspect.signature(plots[kind]).parameters
+        for name in sorted(options.keys() - known.keys()):
+            hint = suggestion(name, known, "options") if known else "It has none."
+            raise OptionError(f"The {kind!r} plot has no option {name!r}. {hint}")
         with parallel.threads(self.n_jobs):
             return plots[kind](**options)
 
@@ -151,10 +171,22 @@ class Model(Estimator):
         sample = gather(
             source, self.formula, y, task=self.task, missing=self.missing, weights=sample_weight, group=group, time=time
         )
+        return self._admitted(sample)
+
+    def regather(self, sample: Sample) -> Sample:
+        """Return rows that an outer model gathered, under this model's own formula if it has one."""
+        self._check_options()
+        if self.formula is not None:
+            formula = Formula.read(self.formula, sample.formula.columns, label(sample.formula.response))
+            sample = replace(sample, formula=formula)
+        return self._admitted(sample)
+
+    def _admitted(self, sample: Sample) -> Sample:
         if sample.formula.offsets and not self.takes_offset:
             raise FormulaError(f"{type(self).__name__} takes no offset: remove offset({sample.formula.offsets[0]}).")
         if sample.rows.weights is not None and np.ptp(sample.rows.weights) and not self.takes_weights:
             raise OptionError(f"{type(self).__name__} takes no sample_weight.")
+        require_ordinary_units(sample, predictors=self.squares_columns)
         return sample
 
     def fitted_to(self, sample: Sample) -> Self:
@@ -172,12 +204,28 @@ class Model(Estimator):
 
     def _adopt(self, design: Design) -> None:
         self.blueprint_, self.columns_, self.named_ = design.blueprint, design.blueprint.formula.columns, True
-        self.n_rows_, self.n_dropped_ = (
-            len(design),
-            0 if design.rows.resampled else len(design.rows.index) - len(design),
-        )
+        self.n_rows_ = len(design)
+        self.n_dropped_ = 0 if design.rows.resampled else len(design.rows.index) - len(design)
         if self.keeps_rows:
             self._design = design
+
+    def _name_columns(self, names: tuple[str, ...], named: bool) -> None:
+        self.columns_, self.named_ = names, named
+
+    def _release_rows(self) -> None:
+        """Let go of the training rows, once the results that were waiting on them are computed."""
+        if "_design" in vars(self):
+            settle(self)
+            del self._design
+
+    def _warn(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            warn(finding.message)
+
+    def _in_units(self, x: Floats) -> Floats:
+        """Undo any standardisation."""
+        centre, scale = self.blueprint_.centre, self.blueprint_.scale
+        return x if centre is None or scale is None else x * scale + centre
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -190,16 +238,27 @@ class Model(Estimator):
     def _response(self) -> str:
         return label(self.blueprint_.formula.response)
 
+    @property
+    def _names_response(self) -> bool:
+        """Whether the response is in the table, and not passed beside it."""
+        return self.formula is not None and parse(self.formula)[0] is not None
+
+    @property
+    def _written_formula(self) -> str | None:
+        return self.formula
+
     def _formula_text(self) -> str:
-        formula = self.blueprint_.formula
-        if self.formula is None and len(formula.terms) > 8:
+        formula, written = self.blueprint_.formula, self._written_formula
+        if written is None and len(formula.terms) > 8:
             return f"{formula.response} ~ {count(len(formula.terms), 'column')}"
-        return self.formula or str(formula)
+        return written or str(formula)
 
     def _wrap(self, X: TableLike) -> Source:
-        return Source(X, sparse=hasattr(type(X), "nnz") and self._takes_sparse)
+        if not hasattr(type(X), "nnz"):
+            return Source(X)
+        return Source(X, sparse=True) if self._takes_sparse else Source(dense(X, type(self).__name__))
 
-    def _source(self, X: TableLike) -> Source:
+    def read_new(self, X: TableLike) -> Source:
         """Wrap new rows. Columns match by name where both tables have names, and else by position."""
         source, expected = self._wrap(X), self.columns_
         source.is_new = True
@@ -215,7 +274,7 @@ class Model(Estimator):
     def _new_design(self, X: TableLike) -> Design:
         """Encode the new rows that can be predicted. `design.rows.realign` puts results back in their places."""
         blueprint = self.blueprint_
-        table = self._source(X).table(blueprint.formula.columns)
+        table = self.read_new(X).table(blueprint.formula.columns)
         gaps, missing = table.gaps(), blueprint.encoding.missing
         if gaps and missing in ("drop", "error"):
             lost = np.logical_or.reduce(list(gaps.values()))
@@ -239,11 +298,27 @@ class Model(Estimator):
         """Return rows with their response: those of `X`, or else the training rows, if the model still has them."""
         blueprint = self.blueprint_
         if X is not None:
-            sample = self.gather(self._source(X), y, sample_weight)
+            if y is None and self.task != "unsupervised" and not self._names_response:
+                raise DataError("The model was fitted with its response beside the table: pass that as y=.")
+            sample = gather(
+                self.read_new(X), blueprint.formula, y, task=self.task, missing=self.missing, weights=sample_weight
+            )
             return Design.replay(sample, blueprint, average=self.unseen == "average")
         if "_design" not in vars(self):
             raise DataError(f"This {type(self).__name__} does not hold its training rows: pass the table as X=.")
         return self._design
+
+    def _rows_to_draw(self, X: TableLike = None, y: ColumnLike = None) -> Design | None:
+        """Return the rows for a figure that can do without any."""
+        return self._labelled_design(X, y) if X is not None or "_design" in vars(self) else None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            is_ready = not name.endswith("_") or self.__sklearn_is_fitted__()
+            if name in WAYS_OUT and is_ready and not hasattr(type(self), name):
+                raise lacking(self, name)
+            return super().__getattr__(name)
 
     # scikit-learn's contract.
 
@@ -266,5 +341,12 @@ class Model(Estimator):
             target_tags=TargetTags(required=kind is not None and self.formula is None),
             classifier_tags=ClassifierTags() if kind == "classifier" else None,
             regressor_tags=RegressorTags() if kind == "regressor" else None,
-            input_tags=InputTags(allow_nan=self.missing != "error", sparse=self._takes_sparse),
+            input_tags=InputTags(allow_nan=self.missing != "error", sparse=True),
         )
+
+
+def aliased(names: Iterable[str]) -> list[Finding]:
+    """Report the columns that a fit left out, if there are any."""
+    if not (names := list(names)):
+        return []
+    return [Finding("aliased", f"Left out {listing(names)}: constant, or a linear combination of earlier columns.")]

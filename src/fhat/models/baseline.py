@@ -15,7 +15,12 @@ from fhat.models.supervised import Classifying
 
 
 class Baseline(Classifying):
-    """Predicts the mean of the response for every row, or with `classify=True` the share of each class."""
+    """Predicts the mean of the response for every row, or with `classify=True` the share of each class.
+
+    >>> import fhat as fh
+    >>> fh.Baseline().fit([[0], [1], [2]], [10, 20, 60]).predict([[5]])
+    array([30.])
+    """
 
     classify: bool = False
     missing: Missing = "route"
@@ -23,6 +28,7 @@ class Baseline(Classifying):
     mean_: Floats = field(init=False)
 
     title: ClassVar[str] = "Baseline: no predictors"
+    squares_columns: ClassVar[bool] = False
 
     @property
     def task(self) -> Task:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from fhat.assessment.outcomes import positive_position
 from fhat.core import parallel
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, OptionError, listing
@@ -19,9 +20,10 @@ from fhat.display.boundary import Plane, boundary_figure
 from fhat.display.figures import Figure
 from fhat.display.summary import Summary
 from fhat.models.base import Model, Plots
+from fhat.models.verbs import lacking
 from fhat.resample import losses
 from fhat.resample.folds import Splits
-from fhat.resample.losses import Loss
+from fhat.resample.losses import Decide, Loss
 from fhat.tables.names import label_of
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -33,7 +35,7 @@ def only_if(condition: str) -> Callable[[Method], Method]:
     def decorate(method: Method) -> Method:
         def bound(model: Model) -> MethodType:
             if not getattr(model, condition):
-                raise AttributeError(f"{model!r} has no {method.__name__}.")
+                raise lacking(model, method.__name__)
             return MethodType(method, model)
 
         return cast(Method, property(bound, doc=method.__doc__))
@@ -67,6 +69,11 @@ class Supervised(Model):
     def has_probabilities(self) -> bool:
         return self.task == "classification"
 
+    @property
+    def learns_decision(self) -> bool:
+        """Whether fitting also chooses how scores become classes, so that only a fitted model can `decide`."""
+        return False
+
     def _predict(self, design: Design) -> Floats:
         """Return a number for each row, or a score for each row and class: its probability, if there is one."""
         raise NotImplementedError
@@ -77,7 +84,12 @@ class Supervised(Model):
         design, scores = self._predict_new(X)
         if self.task == "regression":
             return design.rows.realign(scores)
-        return design.rows.realign(self.classes_[self.decide(scores, self.classes_)], gap=None)
+        return design.rows.realign(self._labels_of(scores), gap=None)
+
+    def _labels_of(self, scores: Floats) -> Array:
+        """Return each row's class, or None for a row with no scores."""
+        labels, unknown = self.classes_[self.decide(scores, self.classes_)], np.isnan(scores[:, 0])
+        return np.where(unknown, np.array(None), labels) if unknown.any() else labels
 
     @only_if("has_probabilities")
     @by_partition
@@ -91,7 +103,7 @@ class Supervised(Model):
         design = self._labelled_design(X, y, sample_weight)
         scores, truth, weights = self._predict(design), design.y, design.weights
         if design.sample.classes is not None:
-            right = self.classes_[self.decide(scores, self.classes_)] == design.sample.classes[truth]
+            right = self._labels_of(scores) == design.sample.classes[truth]
             return float(np.average(right, weights=weights))
         total = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
         return float(1 - np.average((truth - scores) ** 2, weights=weights) / total) if total else np.nan
@@ -111,16 +123,32 @@ class Supervised(Model):
         choice: Ints = scores.argmax(axis=-1)
         return choice
 
-    def loss_function(self, name: str, classes: Array | None) -> Loss:
-        """Return the loss of that name, if it applies to this model."""
+    def loss_function(self, name: str, classes: Array | None, decide: Decide | None = None) -> Loss:
+        """Return the loss of that name, if it applies. Errors are those of `decide`, by default this model's."""
         known: dict[str, Loss] = {"mse": losses.squared_error, "mae": losses.absolute_error, "deviance": self._deviance}
         if classes is not None:
-            known = {"error": lambda y, scores: (self.decide(scores, classes) != y).astype(float)}
+            known = {"error": losses.misses(decide or self.decide, classes)}
+            if self._costs is not None:
+                known["cost"] = losses.misses(
+                    decide or self.decide, classes, by_class("costs", self._costs, classes, 1)
+                )
+            elif name == "cost":
+                raise OptionError('loss="cost" needs costs=, such as costs={"Yes": 4}.')
         if self.has_probabilities:
             known |= {"brier": losses.brier, "log_loss": losses.log_loss}
             known["deviance"] = lambda y, probabilities: 2 * losses.log_loss(y, probabilities)
         check_choice(f"For this {type(self).__name__}, loss", name, known)
         return known[name]
+
+    @property
+    def _costs(self) -> Mapping[Any, float] | None:
+        """What it costs to miss a row of each class, if that was given."""
+        return None
+
+    @property
+    def _default_loss(self) -> str:
+        """The loss to tune by."""
+        return losses.default_loss(self.task == "classification", self.has_probabilities)
 
     def _deviance(self, y: Floats, predicted: Floats) -> Floats:
         """Return each row's deviance, for a regression."""
@@ -199,13 +227,9 @@ class Classifying(Supervised):
         positive = self._positive(classes)
         return np.where(scores[..., positive] > self.threshold, positive, 1 - positive)
 
-    def loss_function(self, name: str, classes: Array | None) -> Loss:
-        if name != "cost" or classes is None:
-            return super().loss_function(name, classes)
-        if self.costs is None:
-            raise OptionError('loss="cost" needs costs=, such as costs={"Yes": 4}.')
-        stakes = self._stakes(classes)
-        return lambda y, scores: (self.decide(scores, classes) != y) * stakes[y]
+    @property
+    def _costs(self) -> Mapping[Any, float] | None:
+        return self.costs
 
     def summary(self) -> Summary:
         summary = super().summary()
@@ -240,12 +264,7 @@ class Classifying(Supervised):
 
     def _positive(self, classes: Array) -> int:
         """Return the position of the modelled one of two classes."""
-        if self.positive is None:
-            return 1
-        labels = [label_of(value) for value in classes]
-        if label_of(self.positive) not in labels:
-            raise OptionError(f"positive={self.positive!r} is not a class: they are {listing(labels)}.")
-        return labels.index(label_of(self.positive))
+        return 1 if self.positive is None else cast(int, positive_position(self.positive, list(map(label_of, classes))))
 
     def _binary_response(self, design: Design, remedy: str) -> Floats:
         """Return 1 for rows of the modelled class and 0 for the others."""

@@ -44,7 +44,7 @@ class Tuned(Supervised):
 
     @property
     def _loss_name(self) -> str:
-        return self.loss or ("mse" if self.task == "regression" else "brier" if self.has_probabilities else "error")
+        return self.loss or self._default_loss
 
     def _adopt(self, design: Design) -> None:
         super()._adopt(design)

@@ -1,6 +1,6 @@
 """One machine for two classes, over a grid of kernels and costs, and the ways to combine machines for more."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -17,12 +17,19 @@ MAX_PRIMAL_COLUMNS = 2000
 
 
 def dual_paths(
-    x: Floats, y: Floats, weights: Floats, kernels: Sequence[KernelFunction], costs: Floats, *, polish: bool
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    kernels: Sequence[KernelFunction],
+    costs: Floats,
+    *,
+    polish: bool,
+    overlap: Collection[KernelFunction] = (),
 ) -> Iterator[list[Dual | None]]:
     """For each kernel, yield the solution at each cost: None where that is infinite and the classes overlap.
 
     The kernels differ only in γ, and share their distances. Each cost starts from the solution at the one below.
-    A linear kernel's rows must be centred.
+    A linear kernel's rows must be centred. No hard margin is sought for kernels that are known to leave an `overlap`.
     """
     linear, products, cached = kernels[0].name == "linear", None, None
     if len(x) <= CACHE_ROWS and not (linear and len(x) > 64 * x.shape[1]):
@@ -40,7 +47,7 @@ def dual_paths(
         for at in np.argsort(costs):
             if np.isfinite(costs[at]):
                 path[at] = last = _soft_margin(gram, y, costs[at] * weights, spread, last, polish)
-            else:
+            elif function not in overlap:
                 path[at] = _hard_margin(gram, y, spread, polish)
         yield path
 

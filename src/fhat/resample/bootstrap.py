@@ -15,6 +15,7 @@ from fhat.core.estimator import check_choice, check_number
 from fhat.design.rows import Rows
 from fhat.display.figures import Figure
 from fhat.display.resampling import bootstrap_figure
+from fhat.display.results import Summarised
 from fhat.display.summary import Summary
 
 Method: TypeAlias = Literal["percentile", "bca"]
@@ -95,7 +96,7 @@ class Scheme:
 
 
 @dataclass(frozen=True, repr=False)
-class Bootstrap:
+class Bootstrap(Summarised):
     """The result of `bootstrap`."""
 
     estimate: pd.Series
@@ -162,12 +163,6 @@ class Bootstrap:
     def summary(self, level: float = 0.95, method: Method = "percentile") -> Summary:
         facts = {"Resamples": f"{len(self.replicates):,} of {self.scheme}", "Intervals": _interval_name(level, method)}
         return Summary("Bootstrap", [facts, self.table(level, method)])
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def _interval_name(level: float, method: Method) -> str:

@@ -10,6 +10,9 @@ from fhat.core.arrays import Array, Floats, Ints
 Loss: TypeAlias = Callable[[Array, Floats], Floats]
 """Takes the response, and numbers (… × row) or class scores (… × row × class); gives (… × row)."""
 
+Decide: TypeAlias = Callable[[Floats, Array], Ints]
+"""Takes class scores and the classes; gives the position of each row's predicted class."""
+
 LossName: TypeAlias = Literal["mse", "mae", "error", "cost", "brier", "log_loss", "deviance", None]
 
 DESCRIPTIONS = {
@@ -24,12 +27,22 @@ DESCRIPTIONS = {
 SMALLEST_PROBABILITY = 1e-15
 
 
+def default_loss(classifies: bool, has_probabilities: bool) -> str:
+    """Name the loss that best tells models apart. The error rate is flat on a rare class, so it comes last."""
+    return "brier" if has_probabilities else "error" if classifies else "mse"
+
+
 def squared_error(y: Floats, predicted: Floats) -> Floats:
     return np.square(y - predicted)
 
 
 def absolute_error(y: Floats, predicted: Floats) -> Floats:
     return np.abs(y - predicted)
+
+
+def misses(decide: Decide, classes: Array, costs: Floats | None = None) -> Loss:
+    """Return the loss of a wrong class: 1, or the cost of missing the true one."""
+    return lambda y, scores: (decide(scores, classes) != y) * (1.0 if costs is None else costs[y])
 
 
 def brier(y: Ints, probabilities: Floats) -> Floats:

@@ -73,7 +73,7 @@ def refit_error(
 
 def path_error(held_out: Design, grid: Grid, loss: Loss, predict: PathPredictor) -> FoldError:
     """Average each candidate's losses, a block of rows at a time so that memory stays bounded."""
-    weights = np.ones(len(held_out)) if held_out.weights is None else held_out.weights
+    weights = held_out.row_weights
     mean, square = np.zeros(len(grid)), np.zeros(len(grid))
     parts = blocks(len(held_out), max(256, 2**18 // len(grid)))
     for part in parts:

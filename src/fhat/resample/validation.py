@@ -7,10 +7,10 @@ import numpy as np
 
 from fhat.core import parallel, progress, remote
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
-from fhat.core.errors import DataError, silence
+from fhat.core.errors import DataError, OptionError, silence
 from fhat.design.sample import Sample
 from fhat.resample.folds import CV, Seed, Splits, group_and_time, split
-from fhat.resample.losses import DESCRIPTIONS, Loss, LossName, widen
+from fhat.resample.losses import DESCRIPTIONS, Decide, Loss, LossName, widen
 
 
 class Learner(Protocol):
@@ -20,6 +20,8 @@ class Learner(Protocol):
     def n_jobs(self) -> int | None: ...
     @property
     def has_probabilities(self) -> bool: ...
+    @property
+    def learns_decision(self) -> bool: ...
     def gather(
         self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, group: ColumnLike, time: ColumnLike
     ) -> Sample: ...
@@ -27,7 +29,16 @@ class Learner(Protocol):
     def scores(self, sample: Sample) -> Floats: ...
     def shortcut(self, sample: Sample, splits: Splits) -> Floats | None: ...
     def decide(self, scores: Floats, classes: Array) -> Ints: ...
-    def loss_function(self, name: str, classes: Array | None) -> Loss: ...
+    def loss_function(self, name: str, classes: Array | None, decide: Decide | None = None) -> Loss: ...
+
+
+def require_learner(model: object) -> None:
+    """Refuse what is not a model with a response."""
+    if isinstance(model, type) or not hasattr(model, "loss_function"):
+        remedy = "" if hasattr(model, "gather") else " For scikit-learn's, use fh.study(table, target, models=[model])."
+        raise OptionError(
+            f"This needs one of fhat's models with a response, such as OLS('y ~ x'), not {model!r}.{remedy}"
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,26 +67,31 @@ def cross_validate(
     loss: LossName = None,
     *,
     sample_weight: ColumnLike = None,
+    group: ColumnLike = None,
+    time: ColumnLike = None,
     random_state: Seed = 0,
 ) -> Validation:
     """Estimate a model's error on new rows. All that it learns, tuning included, is learned again in each fold.
 
-    The default loss is squared error, or misclassification for a classifier.
+    The default loss is squared error, or misclassification for a classifier. As in `fit`, the folds keep each `group`
+    together and `time` in order.
 
     >>> import fhat as fh
     >>> fh.cross_validate(fh.OLS("mpg ~ poly(horsepower, 2)"), fh.datasets.load("Auto"), cv="loo")
     Mean squared error 19.248 (standard error 1.77), from 392 folds
     """
-    if remote.is_partitioned(X):
+    require_learner(model)
+    if remote.is_partitioned(X) and group is None and time is None:
         result: Validation = remote.cluster().cross_validate(model, X, y, cv, loss, sample_weight, random_state)
         return result
-    group, time = group_and_time(cv)
+    group, time = group_and_time(cv, group, time)
     with parallel.threads(model.n_jobs):
         sample = model.gather(X, y, sample_weight, group, time)
         name = loss or ("mse" if sample.classes is None else "error")
-        row_loss = model.loss_function(name, sample.classes)
         splits = split(cv, sample, random_state)
-        scores = held_out_scores(model, sample, splits)
+        choices = np.empty(len(splits.held_out), np.int64) if model.learns_decision else None
+        row_loss = model.loss_function(name, sample.classes, None if choices is None else lambda *_: choices)
+        scores = held_out_scores(model, sample, splits, choices)
     losses = row_loss(sample.y[splits.held_out], scores)
     fold_errors, error, se = summarise(losses, splits, sample.rows.weights)
 
@@ -83,12 +99,19 @@ def cross_validate(
     seen = sample.rows if len(rows) == len(sample) else sample.rows.take(rows)
     if sample.classes is None:
         return Validation(error, se, name, fold_errors, seen.realign(mean), None)
-    labels = seen.realign(sample.classes[model.decide(mean, sample.classes)], gap=None)
+    if choices is None:
+        chosen = model.decide(mean, sample.classes)
+    else:  # Over repeats, the folds vote.
+        chosen = average_by_row(np.eye(len(sample.classes))[choices], splits)[1].argmax(axis=1)
+    labels = seen.realign(sample.classes[chosen], gap=None)
     return Validation(error, se, name, fold_errors, labels, seen.realign(mean) if model.has_probabilities else None)
 
 
-def held_out_scores(model: Learner, sample: Sample, splits: Splits) -> Floats:
-    """Return the scores of `splits.held_out`: by the model's shortcut where it has one, and else by refitting."""
+def held_out_scores(model: Learner, sample: Sample, splits: Splits, choices: Ints | None = None) -> Floats:
+    """Return the scores of `splits.held_out`: by the model's shortcut where it has one, and else by refitting.
+
+    For a model that `learns_decision`, `choices` receives the classes that each fold's own fit predicts.
+    """
     with silence():
         scores = model.shortcut(sample, splits)
         if scores is None:
@@ -99,23 +122,29 @@ def held_out_scores(model: Learner, sample: Sample, splits: Splits) -> Floats:
         with progress.stage("Cross-validating", len(left)) as advance, progress.listen(None):
 
             def refit(k: int) -> None:
-                scores[ends[k] - splits.sizes[k] : ends[k]] = fold_scores(model, sample, *splits[k])
+                part = slice(ends[k] - splits.sizes[k], ends[k])
+                scores[part] = fold_scores(model, sample, *splits[k], None if choices is None else choices[part])
                 advance(1)
 
             parallel.each(refit, left.tolist())
     return scores
 
 
-def fold_scores(model: Learner, sample: Sample, train: Ints, test: Ints) -> Floats:
+def fold_scores(model: Learner, sample: Sample, train: Ints, test: Ints, choices: Ints | None = None) -> Floats:
     """Fit to the `train` rows, and score the `test` rows over all the sample's classes."""
     training = sample.take(train).compact()
     if training.classes is not None and len(training.classes) == 1:
-        return widen(np.ones((len(test), 1)), training.classes, sample.classes)
-    try:
-        scores = model.fitted_to(training).scores(sample.take(test))
-    except DataError as error:
-        raise DataError(f"In a fold that trains on {len(train):,} of the {len(sample):,} rows: {error}") from None
-    return widen(scores, training.classes, sample.classes)
+        scores = np.ones((len(test), 1))
+    else:
+        try:
+            model = model.fitted_to(training)
+            scores = model.scores(sample.take(test))
+        except DataError as error:
+            raise DataError(f"In a fold that trains on {len(train):,} of the {len(sample):,} rows: {error}") from None
+    scores = widen(scores, training.classes, sample.classes)
+    if choices is not None and sample.classes is not None:
+        choices[:] = model.decide(scores, sample.classes)
+    return scores
 
 
 def average_by_row(scores: Floats, splits: Splits) -> tuple[Ints, Floats]:

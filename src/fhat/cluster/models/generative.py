@@ -52,14 +52,14 @@ def _unless_singular(model: Discriminant, rows: Partitions, shrinkage: float) ->
 @remembered
 def _class_moments(rows: Partitions, encoding: Encoding) -> tuple[Moments, ...]:
     blueprint = learn(rows, encoding)
-    classes: Any = rows.summarise(lambda sample: tuple(discriminant._class_moments(Design.replay(sample, blueprint))))
+    classes: Any = rows.summarise(lambda sample: tuple(discriminant.class_moments(Design.replay(sample, blueprint))))
     return tuple(classes)
 
 
 def fit_naive_bayes(model: NaiveBayes, rows: Partitions) -> None:
     blueprint = learn(rows, encoding_of(model))
     adopt(model, rows, blueprint)
-    levels = naive_bayes._levels(blueprint)
+    levels = naive_bayes.level_counts(blueprint)
     model.tallies_ = rows.summarise(
-        lambda sample: naive_bayes._tally(Design.replay(sample, blueprint), levels, slice(None))
+        lambda sample: naive_bayes.tally(Design.replay(sample, blueprint), levels, slice(None))
     )

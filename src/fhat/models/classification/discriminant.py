@@ -9,7 +9,7 @@ import pandas as pd
 
 from fhat.core import parallel
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
-from fhat.core.errors import DataError, count, listing, warn
+from fhat.core.errors import DataError, count, listing
 from fhat.core.records import Finding
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
@@ -17,8 +17,9 @@ from fhat.design.sample import Sample
 from fhat.display.classification import coordinates_figure
 from fhat.display.figures import Figure
 from fhat.display.summary import Block, Heading
-from fhat.models.base import Plots
-from fhat.models.classification.generative import Generative
+from fhat.models.base import Plots, aliased
+from fhat.models.classification.generative import Generative, however_far
+from fhat.models.estimates import estimates_table
 from fhat.models.tuned import Tuned, check_candidates, is_fixed
 from fhat.numerics.discriminant import NormalClasses, Singular, leave_one_out, normal_classes
 from fhat.numerics.moments import Moments, complements, moments_by_part
@@ -26,6 +27,7 @@ from fhat.resample.folds import Splits
 from fhat.resample.losses import Loss
 from fhat.resample.shared import MAX_BYTES
 from fhat.resample.tuning import FoldError, Grid, PathPredictor, path_error
+from fhat.tables.names import label_of
 
 SHRINKAGES = (0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0)
 
@@ -66,12 +68,11 @@ class Discriminant(Tuned, Generative):
 
             self._choose(design, grid, splits, shared)
         self.shrinkage_ = float(values[self.chosen_])
-        self.normals_ = self._estimate(_class_moments(design), design, self.shrinkage_)
-        for finding in self.check():
-            warn(finding.message)
+        self.normals_ = self._estimate(class_moments(design), design, self.shrinkage_)
+        self._warn(self.check())
 
     def _fit_path(self, design: Design, grid: Grid) -> PathPredictor:
-        return self._path(_class_moments(design), design, grid)
+        return self._path(class_moments(design), design, grid)
 
     def _path(self, classes: list[Moments], design: Design, grid: Grid) -> PathPredictor:
         return lambda rows: np.array([self._posteriors(classes, design, value, rows.x) for value in grid.index])
@@ -93,7 +94,7 @@ class Discriminant(Tuned, Generative):
             raise DataError(_explain(singular, classes, design)) from None
 
     def _predict(self, design: Design) -> Floats:
-        return self.normals_.posteriors(design.x)
+        return however_far(self.normals_.posteriors, design.x)
 
     def shortcut(self, sample: Sample, splits: Splits) -> Floats | None:
         if not is_fixed(self.shrinkage):
@@ -103,7 +104,7 @@ class Discriminant(Tuned, Generative):
         if not (design.blueprint.is_fixed or (design.blueprint.has_fixed_span and not shrinkage)):
             return None
         if splits.is_leave_one_out and design.weights is None and not shrinkage:
-            fit = self._estimate(_class_moments(design), design, 0.0)
+            fit = self._estimate(class_moments(design), design, 0.0)
             scores = leave_one_out(fit, design.x, design.y, fixed_priors=self.priors is not None)[splits.held_out]
             scores[~splits.keep_all(design.categories())] = np.nan
             return scores
@@ -136,10 +137,7 @@ class Discriminant(Tuned, Generative):
         return [pd.DataFrame(root.T @ root, names, names) for root in np.linalg.inv(self.normals_.whiteners)]
 
     def check(self) -> list[Finding]:
-        if self.normals_.kept.all():
-            return []
-        names = listing(np.array(self.blueprint_.names)[~self.normals_.kept])
-        return [Finding("aliased", f"fhat left out {names}: constant, or a combination of the earlier columns.")]
+        return [] if self.normals_.kept.all() else aliased(np.array(self.blueprint_.names)[~self.normals_.kept])
 
     def _describe(self) -> list[Block]:
         blocks: list[Block] = [{"Shrinkage": self.shrinkage_}] if self.shrinkage_ else []
@@ -174,6 +172,10 @@ class LDA(Discriminant):
     def intercept_(self) -> Floats:
         coef, constants = self.normals_.linear
         return self._contrast(constants - coef @ self.normals_.centre)
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Return `intercept_` and `coef_`. They have no standard errors or tests (NaN): `fh.bootstrap` gives some."""
+        return estimates_table(self.blueprint_, self.intercept_, self.coef_, list(map(label_of, self.classes_)), level)
 
     def _contrast(self, values: Floats) -> Floats:
         if len(values) > 2:
@@ -232,7 +234,7 @@ class QDA(Discriminant):
         return dict(zip(self.classes_.tolist(), self._covariances, strict=True))
 
 
-def _class_moments(design: Design, parts: Sequence[Ints] | None = None) -> list[Moments]:
+def class_moments(design: Design, parts: Sequence[Ints] | None = None) -> list[Moments]:
     """Return the moments of each class, within one part of the rows (default all) after another."""
     if not design.x.shape[1]:
         raise DataError("No predictor varies, and discriminant analysis needs one: use Baseline(classify=True).")
@@ -251,7 +253,7 @@ def _fold_moments(design: Design, splits: Splits) -> list[list[Moments] | None]:
         return [None] * len(splits)
     folds: list[list[Moments]] = []
     for start in range(0, len(splits), k):
-        tests = _class_moments(design, list(splits.tests[start : start + k]))
+        tests = class_moments(design, list(splits.tests[start : start + k]))
         folds += map(list, zip(*(complements(tests[c::width]) for c in range(width)), strict=True))
     whole = splits.keep_all(design.blueprint.level_codes(design.sample.table))
     return [

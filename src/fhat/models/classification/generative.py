@@ -1,15 +1,17 @@
 """What the classifiers that apply Bayes' theorem share: the prior probability of each class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from fhat.core.arrays import Array, Floats
+from fhat.core.arrays import Array, Bools, Floats
 from fhat.core.errors import DataError, OptionError, count, listing
 from fhat.design.sample import Sample
 from fhat.models.supervised import Classifying, by_class
+
+STEP, MAX_STEPS = 2.0**-128, 16
 
 
 class Generative(Classifying):
@@ -46,3 +48,18 @@ class Generative(Classifying):
     @property
     def _class_index(self) -> pd.Index:
         return pd.Index(self.classes_, name="class")
+
+
+def however_far(posteriors: Callable[[Floats], Floats], x: Floats, numbers: Bools | bool = True) -> Floats:
+    """Return `posteriors(x)`, also for rows whose distances overflow.
+
+    So far out, the class depends only on a row's direction. Its `numbers` are scaled down until they can be squared.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = posteriors(x)
+        far = np.flatnonzero(np.isnan(result[:, 0]))
+        rows = x[far]
+        for _ in range(MAX_STEPS if len(far) else 0):
+            rows[(lost := np.isnan(result[far, 0]))] *= np.where(numbers, STEP, 1)
+            result[far[lost]] = posteriors(rows[lost])
+    return result

@@ -8,13 +8,16 @@ import pandas as pd
 
 from fhat.core import parallel
 from fhat.core.arrays import Bools, Floats, TableLike
-from fhat.core.errors import listing, warn
+from fhat.core.errors import listing
 from fhat.core.records import Finding
 from fhat.design.design import Design
 from fhat.display.summary import Block, Heading
+from fhat.models.base import aliased
+from fhat.models.estimates import estimates_table
 from fhat.models.linear.coefficients import INTERCEPT
 from fhat.models.supervised import Classifying
 from fhat.numerics.least_squares import least_squares
+from fhat.tables.names import label_of
 
 
 class IndicatorRegression(Classifying):
@@ -49,9 +52,7 @@ class IndicatorRegression(Classifying):
         self.coef_, self.intercept_ = np.array([fit.coef for fit in fits]), np.array([fit.intercept for fit in fits])
         self.kept_ = fits[0].kept
         self.masked_ = np.bincount(self._predict(design).argmax(axis=1), minlength=len(fits)) == 0
-        for finding in self.check():
-            if finding.kind == "aliased":
-                warn(finding.message)
+        self._warn(finding for finding in self.check() if finding.kind == "aliased")
 
     def _predict(self, design: Design) -> Floats:
         return design.x @ self.coef_.T + self.intercept_
@@ -61,12 +62,12 @@ class IndicatorRegression(Classifying):
         design, scores = self._predict_new(X)
         return design.rows.realign(scores)
 
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Return each class's coefficients. An indicator's variance is not constant, so they have no tests (NaN)."""
+        return estimates_table(self.blueprint_, self.intercept_, self.coef_, list(map(label_of, self.classes_)), level)
+
     def check(self) -> list[Finding]:
-        findings = []
-        if not self.kept_.all():
-            names = listing(np.array(self.blueprint_.names)[~self.kept_])
-            message = f"fhat left out {names}: constant, or a combination of the earlier columns."
-            findings.append(Finding("aliased", message))
+        findings = aliased(np.array(self.blueprint_.names)[~self.kept_])
         if self.masked_.any():
             message = f"No training row is predicted to be {listing(self.classes_[self.masked_], last='or')}"
             findings.append(Finding("masking", f"{message}: use LDA or Logistic, which give probabilities."))

@@ -1,6 +1,7 @@
 """Naive Bayes: within a class, the predictors are taken to be independent."""
 
 from dataclasses import field
+from functools import partial
 from typing import ClassVar, cast
 
 import numpy as np
@@ -18,7 +19,7 @@ from fhat.display.classification import densities_figure
 from fhat.display.figures import Figure
 from fhat.display.summary import Block, Heading
 from fhat.models.base import Plots
-from fhat.models.classification.generative import Generative
+from fhat.models.classification.generative import Generative, however_far
 from fhat.numerics.discriminant import normalise
 from fhat.numerics.naive_bayes import ClassTallies, complements
 from fhat.resample.folds import Splits
@@ -53,14 +54,16 @@ class NaiveBayes(Generative):
         check_number("laplace", self.laplace, 0)
 
     def _fit(self, design: Design) -> None:
-        self.tallies_ = _tally(design, _levels(design.blueprint), slice(None))
+        self.tallies_ = tally(design, level_counts(design.blueprint), slice(None))
 
     def _predict(self, design: Design) -> Floats:
-        levels = _levels(self.blueprint_)
-        parts = blocks(len(design), 4096)
-        return np.concatenate(
-            parallel.each(lambda rows: self._posteriors(self.tallies_, design.x[rows], levels, self.classes_), parts)
-        )
+        levels = level_counts(self.blueprint_)
+
+        def predict(rows: slice) -> Floats:
+            posteriors = partial(self._posteriors, self.tallies_, levels=levels, classes=self.classes_)
+            return however_far(posteriors, design.x[rows], numbers=levels == 0)
+
+        return np.concatenate(parallel.each(predict, blocks(len(design), 4096)))
 
     def _posteriors(self, tallies: ClassTallies, x: Floats, levels: Ints, classes: Array | None) -> Floats:
         log_priors = np.log(self._priors(tallies.totals, classes))
@@ -70,11 +73,11 @@ class NaiveBayes(Generative):
         if not splits.is_partition or (self.missing == "route" and sample.table.gaps()):
             return None
         design, k = Design.learn(sample, self._encoding), len(splits) // splits.repeats
-        levels, classes = _levels(design.blueprint), cast(Array, sample.classes)
+        levels, classes = level_counts(design.blueprint), cast(Array, sample.classes)
         size = 8 * 4 * len(splits) * len(classes) * np.maximum(levels, 4).sum()
         if not design.blueprint.is_fixed or size > max(MAX_BYTES, design.x.nbytes):
             return None
-        tests = parallel.each(lambda rows: _tally(design, levels, rows), splits.tests)
+        tests = parallel.each(lambda rows: tally(design, levels, rows), splits.tests)
         trains = [train for start in range(0, len(splits), k) for train in complements(tests[start : start + k])]
         whole = splits.keep_all(design.categories())
 
@@ -110,7 +113,9 @@ class NaiveBayes(Generative):
         }
 
     def _by_number(self, values: Array) -> pd.DataFrame:
-        return pd.DataFrame(values, self._class_index, np.array(self.blueprint_.names)[_levels(self.blueprint_) == 0])
+        return pd.DataFrame(
+            values, self._class_index, np.array(self.blueprint_.names)[level_counts(self.blueprint_) == 0]
+        )
 
     def check(self) -> list[Finding]:
         findings = []
@@ -151,13 +156,12 @@ class NaiveBayes(Generative):
         return densities_figure({name: panels[name] for name in sorted(panels, key=overlap.__getitem__)[:MAX_PANELS]})
 
 
-def _levels(blueprint: Blueprint) -> Ints:
+def level_counts(blueprint: Blueprint) -> Ints:
     """Return the number of levels of each of the design's columns, with 0 for numbers."""
     sizes = [len(part.levels.labels) if part.levels else 0 for (part,) in blueprint.parts for _ in part.suffixes]
     return np.array(sizes, dtype=np.int64)
 
 
-def _tally(design: Design, levels: Ints, rows: Ints | slice) -> ClassTallies:
-    y = design.y[rows]
-    weights = np.ones(len(y)) if design.weights is None else design.weights[rows]
-    return ClassTallies.of(design.x[rows], levels, y, len(cast(Array, design.sample.classes)), weights)
+def tally(design: Design, levels: Ints, rows: Ints | slice) -> ClassTallies:
+    classes = len(cast(Array, design.sample.classes))
+    return ClassTallies.of(design.x[rows], levels, design.y[rows], classes, design.row_weights[rows])

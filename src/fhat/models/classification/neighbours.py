@@ -55,7 +55,7 @@ class NeighbourVotes:
 
 
 def _remember(design: Design) -> NeighbourMeans | NeighbourVotes:
-    weights = np.ones(len(design)) if design.weights is None else design.weights
+    weights = design.row_weights
     if design.sample.classes is None:
         return NeighbourMeans(Neighbourhood.of(design.x, np.column_stack([weights * design.y, weights])))
     classes, first, sizes = np.unique(design.y, return_index=True, return_counts=True)
@@ -105,12 +105,8 @@ class NearestNeighbours(Tuned):
             return []
         if self.tuning_["error"].idxmin() < self.tuning_.index.max():
             return []
-        return [
-            Finding(
-                "grid_edge",
-                f"The largest k tried, {self.tuning_.index.max()}, did best: a larger one may do better still.",
-            )
-        ]
+        message = f"The largest k tried, {self.tuning_.index.max()}, did best: a larger one may do better still."
+        return [Finding("grid_edge", message)]
 
     def _describe(self) -> list[Block]:
         scale = "standardised columns" if self.standardize else "the columns as they are"

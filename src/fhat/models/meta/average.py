@@ -6,23 +6,26 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from fhat.core.arrays import Floats
-from fhat.core.errors import FormulaError, OptionError
+from fhat.core.arrays import ColumnLike, Floats, TableLike
+from fhat.core.errors import FormulaError, OptionError, listing, silence
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
-from fhat.design.expressions import Column, Expression, label
-from fhat.design.formula import Formula
-from fhat.design.parser import parse
+from fhat.design.expressions import Column, label
 from fhat.design.sample import Missing, Sample, Task
 from fhat.display.summary import Block
+from fhat.models.meta.formulas import covering, written
 from fhat.models.supervised import Classifying, Supervised
+from fhat.models.wrapper import context_of
+
+ONE_RESPONSE = "give them one response. For a logarithm, use Logged(model)."
 
 
 class Average(Classifying):
     """Predicts the mean of its `models`' predictions, or of their probabilities (Bates and Granger 1969).
 
-    A member with a formula takes its terms from it, and the others use all of the average's columns. They give
-    only probabilities: the average's own `threshold` or `costs` turn those into classes.
+    A member with a formula takes its terms from it, and the others use all of the average's columns: those of
+    its `formula`, of `X` beside `y`, or else of the members' formulas. They give only probabilities: the average's own
+    `threshold` or `costs` turn those into classes.
 
     >>> import fhat as fh
     >>> both = fh.Average([fh.OLS("~ wt"), fh.OLS("~ 1")]).fit({"wt": [1, 2, 3, 4]}, [2, 4, 6, 8])
@@ -37,6 +40,7 @@ class Average(Classifying):
     models_: list[Supervised] = field(init=False)
 
     title: ClassVar[str] = "Average of models"
+    squares_columns: ClassVar[bool] = False
 
     @property
     def task(self) -> Task:
@@ -47,37 +51,58 @@ class Average(Classifying):
     def _encoding(self) -> Encoding:
         return Encoding("codes", missing=self.missing)
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        models = self.models if isinstance(self.models, list | tuple) else []
+    @property
+    def _takes_sparse(self) -> bool:
+        return all(model._takes_sparse for model in self._members)
+
+    @property
+    def _members(self) -> list[Supervised]:
+        models = list(self.models) if isinstance(self.models, list | tuple) else []
         kinds = {(model.task, model.has_probabilities) if isinstance(model, Supervised) else None for model in models}
         if kinds not in ({("regression", False)}, {("classification", True)}):
             raise OptionError("Average needs a list of fhat's models: all regressions, or all with probabilities.")
+        return models
+
+    @property
+    def _names_response(self) -> bool:
+        return super()._names_response or (self.formula is None and any(map(written, self.models)))
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if any(model._encoding.missing == "error" for model in self._members) and self.missing != "error":
+            raise OptionError('The members of an Average share its rows: give missing="error" to the Average itself.')
+
+    def gather(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        group: ColumnLike = None,
+        time: ColumnLike = None,
+    ) -> Sample:
+        self._check_options()
+        if self.formula is None and y is None and (named := [model for model in self.models if written(model)]):
+            with silence():
+                formulas = [model.gather(X).formula for model in named]
+            if len(responses := dict.fromkeys(formula.response for formula in formulas)) > 1:
+                raise FormulaError(f"The members predict {listing(map(label, responses))}: {ONE_RESPONSE}")
+            whole = self.clone(formula=covering(formulas, formulas[0].response))
+            return whole.gather(X, y, sample_weight, group, time)
+        return super().gather(X, y, sample_weight, *context_of(self, group, time))
 
     def _fit(self, design: Design) -> None:
-        self.models_ = [self._fit_member(model, design.sample) for model in self.models]
+        self.models_ = [self._fit_member(model, design) for model in self.models]
 
-    def _fit_member(self, model: Supervised, sample: Sample) -> Supervised:
+    def _fit_member(self, model: Supervised, design: Design) -> Supervised:
         # The members learn from the same rows, so one that would drop a row fills its gaps instead.
-        model = model.clone(missing="impute") if model.missing == "drop" else model
-        model._check_options()
-        if source := model.formula or getattr(getattr(model, "model", None), "formula", None):
-            formula = Formula.read(source, sample.formula.columns, label(sample.formula.response))
-            self._check_member(model, formula, sample.formula.response)
-            sample = replace(sample, formula=replace(formula, response=sample.formula.response))
-        return model.fitted_to(sample)
-
-    def _check_member(self, model: Supervised, formula: Formula, response: Expression) -> None:
-        """Refuse a member's formula if some of it would be ignored."""
-        y_is_unnamed = self.formula is None or parse(self.formula)[0] is None
-        is_alias = isinstance(formula.response, Column) and (y_is_unnamed or formula.response.name == label(response))
-        if formula.response != response and not is_alias:
-            raise FormulaError(
-                f"The average predicts {response}, and its {type(model).__name__} predicts {formula.response}: "
-                "give them one response. For a logarithm, use Logged(model)."
-            )
-        if formula.offsets and not getattr(model, "model", model).takes_offset:
-            raise FormulaError(f"{type(model).__name__} takes no offset: remove offset({formula.offsets[0]}).")
+        if model._encoding.missing == "drop" and (not design.is_sparse or design.sample.table.gaps()):
+            model = model.clone(missing="impute")
+        sample, response = model.regather(design.sample), design.sample.formula.response
+        own = sample.formula.response
+        y_is_unnamed = not super()._names_response
+        if own != response and not (isinstance(own, Column) and (y_is_unnamed or own.name == label(response))):
+            raise FormulaError(f"The average predicts {response}, and its {type(model).__name__} {own}: {ONE_RESPONSE}")
+        return model.fitted_to(replace(sample, formula=replace(sample.formula, response=response)))
 
     def _predict(self, design: Design) -> Floats:
         mean: Floats = np.mean([model.scores(design.sample) for model in self.models_], axis=0)

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from fhat.assessment.fitted import reads_raw_tables
 from fhat.core import parallel, progress, remote
 from fhat.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike, blocks
 from fhat.core.errors import DataError, OptionError, count, silence
-from fhat.core.estimator import check_number
+from fhat.core.estimator import check_number, check_seed
 from fhat.core.matrices import dense
 from fhat.core.memory import require_memory
 from fhat.design.design import Design
@@ -18,7 +19,7 @@ from fhat.design.sample import Sample, gather
 from fhat.design.table import Source
 from fhat.models.base import Model
 from fhat.models.linear import OLS
-from fhat.models.meta.tuner import Formulas
+from fhat.models.meta.formulas import Formulas
 from fhat.numerics.least_squares import least_squares
 from fhat.numerics.reweighting import reweighted_shifts
 from fhat.resample.bootstrap import Bootstrap, Scheme, collect
@@ -31,7 +32,7 @@ MAX_SHARED_COLUMNS = 200
 
 
 def bootstrap(
-    statistic: Model | Callable[..., Any],
+    statistic: Any,
     X: TableLike,
     y: ColumnLike = None,
     n_resamples: int = 1000,
@@ -55,13 +56,13 @@ def bootstrap(
     [0.58, 0.09]
     """
     check_number("n_resamples", n_resamples, 2, whole=True)
-    if random_state is not None:
-        check_number("random_state", random_state, 0, whole=True)
+    check_seed(random_state)
     seed = int(np.random.default_rng().integers(2**62)) if random_state is None else random_state
     subject: _Coefficients | _Function
-    if isinstance(statistic, Model):
+    if isinstance(statistic, Model) or reads_raw_tables(statistic):
+        model = statistic if isinstance(statistic, Model) else statistic.model
         with parallel.threads(statistic.n_jobs):
-            subject = _Coefficients(statistic, statistic.gather(X, y, sample_weight, group, time))
+            subject = _Coefficients(model, statistic.gather(X, y, sample_weight, group, time))
     elif not callable(statistic) or isinstance(statistic, type):
         raise OptionError(f"bootstrap needs a model, such as OLS('y ~ x'), or a function, not {statistic!r}.")
     elif sample_weight is not None:

@@ -10,11 +10,12 @@ import pandas as pd
 from fhat.core import parallel, progress
 from fhat.core.arrays import Floats
 from fhat.core.errors import DataError, FormulaError, OptionError, count, silence
-from fhat.core.estimator import check_number
+from fhat.core.estimator import check_number, check_seed
 from fhat.design.expressions import Column
 from fhat.design.table import Source
 from fhat.display.figures import Figure
 from fhat.display.resampling import bias_variance_figure
+from fhat.display.results import Summarised
 from fhat.display.summary import Summary
 from fhat.models.supervised import Supervised
 from fhat.resample.folds import Seed
@@ -23,7 +24,7 @@ TEST_ROWS = 1000
 
 
 @dataclass(frozen=True, repr=False)
-class BiasVariance:
+class BiasVariance(Summarised):
     """The result of `bias_variance`."""
 
     _table: pd.DataFrame
@@ -39,12 +40,6 @@ class BiasVariance:
 
     def summary(self) -> Summary:
         return Summary(f"Bias and variance, from {self.n_simulations:,} training sets", [self._table])
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def bias_variance(
@@ -73,8 +68,7 @@ def bias_variance(
     check_number("n", n, 2, whole=True)
     check_number("noise", noise, 0)
     check_number("n_simulations", n_simulations, 2, whole=True)
-    if random_state is not None:
-        check_number("random_state", random_state, 0, whole=True)
+    check_seed(random_state)
     index, learners = _named(models)
     rng, x = np.random.default_rng(random_state), np.linspace(0, 1, n) if x is None else x
     test, target = _world(x(rng, TEST_ROWS) if callable(x) else x, truth)

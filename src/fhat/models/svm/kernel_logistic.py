@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import softmax
 
 from fhat.core.arrays import Floats
-from fhat.core.errors import warn
 from fhat.core.estimator import check_number
 from fhat.core.memory import require_memory
 from fhat.core.records import Finding, record
@@ -66,8 +65,6 @@ class KernelLogistic(KernelModel):
         check_candidates("lam", self.lam, 0, strict=True)
         if self.rank is not None:
             check_number("rank", self.rank, 1, whole=True)
-        if self.random_state is not None:
-            check_number("random_state", self.random_state, 0, whole=True)
 
     def _fit(self, design: Design) -> None:
         kernels = self._kernels(design)
@@ -86,14 +83,13 @@ class KernelLogistic(KernelModel):
             self._choose(design, grid, splits, fold_error)
         self.kernel_, self.lam_ = kernels[self.chosen_ // len(lams)], float(lams[self.chosen_ % len(lams)])
         self.logits_ = self._solve(design, self.kernel_, np.array([self.lam_]))
-        for finding in self.check():
-            warn(finding.message)
+        self._warn(self.check())
 
     def _solve(self, design: Design, kernel: KernelFunction, lams: Floats) -> KernelLogits:
         n = len(design)
         rank = min(self.rank or n, n)
         require_memory(8 * rank * (n + 5 * rank), f"The kernel of {n:,} rows with {rank:,}", "use a smaller rank")
-        shares = np.full(n, 1 / n) if design.weights is None else design.weights / design.weights.sum()
+        shares = design.row_weights / design.row_weights.sum()
         origin = design.x.mean(axis=0) * (kernel.name == "linear")
         x = design.x - origin
         landmarks = x if rank == n else x[np.random.default_rng(self.random_state).choice(n, rank, replace=False)]

@@ -9,14 +9,17 @@ import pandas as pd
 
 from fhat.core import parallel, progress
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
-from fhat.core.errors import DataError, count, silence, warn
+from fhat.core.errors import DataError, count, silence
 from fhat.core.records import Finding, record
 from fhat.design.design import Design
 from fhat.display.boundary import Plane, boundary_figure
 from fhat.display.figures import Figure
 from fhat.display.summary import Block
+from fhat.models.estimates import estimates_table
+from fhat.models.supervised import only_if
 from fhat.models.svm.kernel_model import KernelModel
 from fhat.models.tuned import check_candidates
+from fhat.models.verbs import lacking
 from fhat.numerics.kernels import KernelFunction
 from fhat.numerics.platt import class_probabilities, fit_sigmoids
 from fhat.numerics.smo import Dual
@@ -85,7 +88,7 @@ class SVM(KernelModel):
     def _fit(self, design: Design) -> None:
         kernels = self._kernels(design)
         costs = np.array(COSTS[self.kernel] if self.C is None else self.C, dtype=float, ndmin=1)
-        costs /= self._kernel_scale(design) * _weights(design).mean() if self.C is None else 1
+        costs /= self._kernel_scale(design) * design.row_weights.mean() if self.C is None else 1
         grid, self.sigmoids_ = self._grid("C", costs, costs, kernels), None
         if grid is not None or self.probability:
             # One round of folds serves both to calibrate each candidate and to choose among them.
@@ -103,7 +106,7 @@ class SVM(KernelModel):
             def fold_error(k: int, loss: Loss) -> FoldError:
                 test, part = splits.tests[k], decisions[:, ends[k] - splits.sizes[k] : ends[k]]
                 losses = loss(design.y[test], np.array(list(map(self._scores, part, sigmoids))))
-                mean, square = (np.average(values, 1, _weights(design)[test]) for values in (losses, losses**2))
+                mean, square = (np.average(values, 1, design.row_weights[test]) for values in (losses, losses**2))
                 return FoldError(np.where(solved, mean, np.nan), np.maximum(square - mean**2, 0))
 
             if grid is not None:
@@ -111,8 +114,7 @@ class SVM(KernelModel):
             self.sigmoids_ = sigmoids[self.chosen_]
         self.kernel_, self.C_ = kernels[self.chosen_ // len(costs)], float(costs[self.chosen_ % len(costs)])
         self.machines_ = self._solve(design)
-        for finding in self.check():
-            warn(finding.message)
+        self._warn(self.check())
 
     def _origin(self, x: Floats) -> Floats:
         """Moving the origin changes no linear machine, and its centre is where rounding hurts least."""
@@ -122,7 +124,9 @@ class SVM(KernelModel):
         self, design: Design, splits: Splits, kernels: list[KernelFunction], costs: Floats
     ) -> Floats:
         """Return decision values as candidate × held-out row × machine, with NaN where no hard margin exists."""
-        signs = self._signs
+        signs, overlap = self._signs, self._overlapping(design, kernels) if np.isinf(costs).any() else []
+        if len(overlap) == len(kernels) and np.isinf(costs).all():
+            raise self._inseparable("The classes")
 
         def fold(k: int) -> Floats:
             train, test = splits[k]
@@ -135,7 +139,7 @@ class SVM(KernelModel):
                 if len(np.unique(y)) < 2:  # The fold lacks a class, which then never wins.
                     decisions[..., m] = np.sign(y.sum())
                     continue
-                paths = dual_paths(x, y, _weights(training)[rows], kernels, costs, polish=False)
+                paths = dual_paths(x, y, training.row_weights[rows], kernels, costs, polish=False, overlap=overlap)
                 for kernel, path, out in zip(kernels, paths, decisions, strict=True):
                     if duals := {at: dual for at, dual in enumerate(path) if dual}:
                         coef = np.column_stack([dual.beta for dual in duals.values()])
@@ -148,9 +152,26 @@ class SVM(KernelModel):
         with silence(), progress.stage("Fitting the folds", len(splits)) as advance, progress.listen(None):
             return np.concatenate(parallel.each(fold, range(len(splits))), axis=1)
 
+    def _overlapping(self, design: Design, kernels: list[KernelFunction]) -> list[KernelFunction]:
+        """Return the kernels that give all the rows no hard margin, and so need not be tried on the folds.
+
+        A smoother kernel parts the classes less, so the search ends at the first γ that fails.
+        """
+        x = design.x - self._origin(design.x)
+        falling = sorted(kernels, key=lambda kernel: -kernel.gamma)
+        for position, kernel in enumerate(falling):
+            for sides in self._signs[:, design.y]:
+                rows = np.flatnonzero(sides)
+                ((dual,),) = dual_paths(
+                    x[rows], sides[rows], np.ones(len(rows)), [kernel], np.array([np.inf]), polish=False
+                )
+                if dual is None:
+                    return falling[position:]
+        return []
+
     def _calibrate(self, design: Design, rows: Ints, decisions: Floats) -> list[Any]:
         """Return the sigmoids of each candidate."""
-        weights = _weights(design)[rows]
+        weights = design.row_weights[rows]
         sigmoids = [
             fit_sigmoids(decisions[:, sides != 0, m], sides[sides != 0], weights[sides != 0])
             for m, sides in enumerate(self._signs[:, design.y[rows]])
@@ -165,7 +186,7 @@ class SVM(KernelModel):
             rows = np.flatnonzero(sides[m])
             x, y = design.x[rows], sides[m, rows]
             x -= origin
-            ((dual,),) = dual_paths(x, y, _weights(design)[rows], [self.kernel_], np.array([self.C_]), polish=True)
+            ((dual,),) = dual_paths(x, y, design.row_weights[rows], [self.kernel_], np.array([self.C_]), polish=True)
             if dual is None:
                 raise self._inseparable(f"The classes ({self._machine_names[m]})")
             coef[rows, m] = dual.beta
@@ -221,10 +242,7 @@ class SVM(KernelModel):
     @property
     def support_vectors_(self) -> Floats:
         """The support vectors, in the original units."""
-        vectors, blueprint = self.machines_.vectors + self.machines_.origin, self.blueprint_
-        if blueprint.scale is None or blueprint.centre is None:
-            return vectors
-        return vectors * blueprint.scale + blueprint.centre
+        return self._in_units(self.machines_.vectors + self.machines_.origin)
 
     @property
     def dual_coef_(self) -> Floats:
@@ -247,7 +265,7 @@ class SVM(KernelModel):
     def coef_(self) -> Floats:
         """A linear machine's w, in the original units."""
         if self.kernel_.name != "linear":
-            raise AttributeError('Only an SVM with kernel="linear" has coef_.')
+            raise lacking(self, "coef_")
         w, scale = self.machines_.coef.T @ self.machines_.vectors, self.blueprint_.scale
         return cast(Floats, _each_machine(w if scale is None else w / scale))
 
@@ -259,6 +277,19 @@ class SVM(KernelModel):
             return _each_machine(machines.intercepts)
         at_zero = _each_machine(machines.intercepts - machines.coef.T @ machines.vectors @ machines.origin)
         return at_zero if centre is None else at_zero - self.coef_ @ centre
+
+    @property
+    def _is_linear(self) -> bool:
+        return self.kernel == "linear"
+
+    @only_if("_is_linear")
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Return a linear machine's `intercept_` and `coef_`. They have no standard errors or tests (NaN)."""
+        return estimates_table(self.blueprint_, self.intercept_, self.coef_, self._machine_names, level)
+
+    def fit_stats(self) -> pd.Series:
+        """Return the number of rows, and of those that are support vectors."""
+        return pd.Series({"n": self.n_rows_, "n_support": len(self.support_)}, dtype=float)
 
     @property
     def _machine_names(self) -> list[str]:
@@ -291,8 +322,7 @@ class SVM(KernelModel):
         }
         blocks: list[Block] = [facts, *self._describe_tuning(), pd.DataFrame(columns, self._machine_names)]
         if self.kernel_.name == "linear" and len(self.classes_) == 2:
-            names = ["(Intercept)", *self.blueprint_.names]
-            blocks.append(pd.DataFrame({"estimate": np.append(self.intercept_, self.coef_)}, names))
+            blocks.append(self.coef_table()[["estimate"]])
         return blocks
 
     def _plot_boundary(self, X: TableLike = None, y: ColumnLike = None) -> Figure:
@@ -306,10 +336,6 @@ class SVM(KernelModel):
         support = np.array([row.tobytes() in vectors for row in plane.design.x - self.machines_.origin])
         margin = decisions[..., 0] if len(self.classes_) == 2 else None
         return boundary_figure(plane, scores, self.title, margin, support if support.any() else None)
-
-
-def _weights(design: Design) -> Floats:
-    return np.ones(len(design)) if design.weights is None else design.weights
 
 
 def _each_machine(values: Floats) -> Any:

@@ -15,7 +15,7 @@ from fhat.display.figures import Figure
 from fhat.display.trees import staged_figure
 from fhat.models.base import Plots
 from fhat.models.supervised import Classifying
-from fhat.models.trees.base import NO_LIMIT, factor_columns, row_weights
+from fhat.models.trees.base import NO_LIMIT, factor_columns
 from fhat.models.trees.stagewise import Stagewise
 from fhat.numerics.trees.boosting import AdaBooster, Booster
 from fhat.resample.losses import DESCRIPTIONS
@@ -51,7 +51,7 @@ class AdaBoost(Stagewise, Classifying):
 
     def _booster(self, design: Design, seed: int) -> Booster:
         options = {name: getattr(self, name) for name in ("max_leaves", "min_leaf", "learning_rate", "subsample")}
-        return AdaBooster(design.x, factor_columns(design), design.y, row_weights(design), seed=seed, **options)
+        return AdaBooster(design.x, factor_columns(design), design.y, design.row_weights, seed=seed, **options)
 
     def _from_scores(self, scores: Floats) -> Floats:
         return np.asarray(softmax(2 * scores, axis=-1))
@@ -59,7 +59,7 @@ class AdaBoost(Stagewise, Classifying):
     def _fit(self, design: Design) -> None:
         super()._fit(design)
         self.tree_weights_ = self.trees_.value[self.trees_.roots].sum(axis=1)
-        self.train_error_, weights = np.zeros(self.n_trees_), row_weights(design)
+        self.train_error_, weights = np.zeros(self.n_trees_), design.row_weights
         for rows in blocks(len(design), 1 + 2**20 // self.n_trees_):
             votes = self.trees_.by_round(design.x[rows], len(self.classes_)).cumsum(axis=0)
             self.train_error_ += (votes.argmax(axis=2) != design.y[rows]) @ weights[rows] / weights.sum()

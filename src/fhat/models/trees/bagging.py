@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import field
-from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from fhat.assessment.importance import shuffled
 from fhat.core import parallel, progress
-from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike, blocks
-from fhat.core.errors import DataError, OptionError, silence
-from fhat.design.blueprint import Encoding
+from fhat.core.arrays import Floats, Ints, blocks
+from fhat.core.errors import DataError, silence
 from fhat.design.design import Design
-from fhat.design.sample import Sample, Task
+from fhat.design.sample import Sample
 from fhat.display.importance import importance_figure
 from fhat.display.summary import Block
 from fhat.models.base import Plots
@@ -22,10 +20,11 @@ from fhat.models.supervised import Supervised
 from fhat.models.trees.base import IMPURITY_LABEL, TreeModel
 from fhat.models.trees.cart import TreeRegressor
 from fhat.models.trees.resamples import Bagged, Bags
-from fhat.resample.losses import Loss, widen
+from fhat.models.wrapper import Wrapper
+from fhat.resample.losses import widen
 
 
-class Bagging(Bagged):
+class Bagging(Wrapper, Bagged):
     """Fits `model` to `n_trees` bootstrap samples, and averages the predictions (Breiman 1996).
 
     Probabilities are averaged too, and the model's `threshold` or `costs` apply to the average; a classifier without
@@ -39,41 +38,17 @@ class Bagging(Bagged):
     19
     """
 
-    model: Any = field(default=None, kw_only=False)
-    formula: str | None = None
-    missing: Literal["drop", "impute", "error", "route", None] = None  # type: ignore[assignment]
-    unseen: Literal["error", "average", None] = None  # type: ignore[assignment]
-
     members_: list[Supervised | int] = field(init=False)
     """The fitted models. A sample that held only one class is represented by that class's position."""
 
     title: ClassVar[str] = "Bagging"
 
     @property
-    def _member(self) -> Supervised:
-        model = TreeRegressor(alpha=0) if self.model is None else self.model
-        if not isinstance(model, Supervised):
-            raise OptionError(
-                f"Bagging takes one of fhat's models that predict, not {model!r}: "
-                "write, for instance, Bagging(TreeRegressor('y ~ .', alpha=0))."
-            )
-        given = {name: value for name in ("formula", "missing", "unseen") if (value := getattr(self, name)) is not None}
-        return model.clone(**given)
-
-    @property
-    def task(self) -> Task:
-        return self._member.task
-
-    @property
-    def _encoding(self) -> Encoding:
-        return self._member._encoding
-
-    def gather(self, *arguments: Any, **options: Any) -> Sample:
-        self._check_options()
-        return self._member.gather(*arguments, **options)
+    def _given(self) -> Supervised:
+        return TreeRegressor(alpha=0) if self.model is None else super()._given
 
     def _fit(self, design: Design) -> None:
-        bags, model = Bags(design.rows, self.seed_), self._member
+        bags, model = Bags(design.rows, self.seed_), self._inner
         with silence(), progress.stage("Bagging", self.n_trees) as advance, progress.listen(None):
 
             def fit(member: int) -> Supervised | int:
@@ -82,9 +57,11 @@ class Bagging(Bagged):
                 if bag.classes is not None and not np.ptp(bag.y):
                     return int(bag.y[0])
                 try:
-                    return _without_rows(model.fitted_to(bag.compact()))
+                    fitted = model.fitted_to(bag.compact())
                 except DataError as error:
                     raise DataError(f"In a bootstrap sample of the rows: {error}") from None
+                fitted._release_rows()
+                return fitted
 
             self.members_ = parallel.each(fit, range(self.n_trees))
         self._hold(design)
@@ -104,35 +81,6 @@ class Bagging(Bagged):
             return np.asarray(sum(self._scores_of(member, design.sample) for member in self.members_[part]))
 
         return np.asarray(sum(parallel.each(total, blocks(self._size, 1 + self._size // 16))) / self._size)
-
-    def _reader(self) -> Supervised:
-        """Return a model that reads new rows as the members would, but knows the levels of the whole table."""
-        reader = self._member
-        reader.blueprint_, reader.columns_, reader.named_ = self.blueprint_, self.columns_, self.named_
-        return reader
-
-    def _new_design(self, X: TableLike) -> Design:
-        return self._reader()._new_design(X)
-
-    def _labelled_design(self, X: TableLike = None, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Design:
-        return super()._labelled_design() if X is None else self._reader()._labelled_design(X, y, sample_weight)
-
-    @property
-    def positive(self) -> Any:
-        """The class that the model's `positive` names, if it does."""
-        return getattr(self.model, "positive", None)
-
-    def decide(self, scores: Floats, classes: Array) -> Ints:
-        return self._member.decide(scores, classes)
-
-    def _stakes(self, classes: Array) -> Floats:
-        return self._member._stakes(classes)
-
-    def loss_function(self, name: str, classes: Array | None) -> Loss:
-        return self._member.loss_function(name, classes) if name == "cost" else super().loss_function(name, classes)
-
-    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
-        return self._member._deviance(y, predicted)
 
     @property
     def _size(self) -> int:
@@ -158,24 +106,8 @@ class Bagging(Bagged):
         return table.sort_values("permutation", ascending=False, kind="stable")
 
     def _describe(self) -> list[Block]:
-        return [{"Model": repr(self._member), "Bootstrap samples": self._size} | self._facts()]
-
-    def _formula_text(self) -> str:
-        return self._reader()._formula_text()
+        return [{"Model": repr(self._inner), "Bootstrap samples": self._size} | self._facts()]
 
     def _plots(self) -> Plots:
         labels = {"permutation": self._rise_label, "impurity": IMPURITY_LABEL}
         return super()._plots() | {"importance": lambda: importance_figure(self.importance().rename(columns=labels))}
-
-    def __sklearn_tags__(self) -> Any:
-        return self._member.__sklearn_tags__()
-
-
-def _without_rows(member: Supervised) -> Supervised:
-    """Let go of a member's copy of the table, once it has computed the results that were waiting on it."""
-    if "_design" in vars(member):
-        for name in dir(type(member)):
-            if name.endswith("_") and isinstance(getattr(type(member), name, None), cached_property):
-                getattr(member, name)
-        del member._design
-    return member

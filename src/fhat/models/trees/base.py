@@ -1,6 +1,7 @@
 """What all models made of trees share: they read factors as they are, route gaps, and rank their predictors."""
 
 from dataclasses import field
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from fhat.core.estimator import check_number
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.design import Design
 from fhat.design.factor import Levels
-from fhat.design.sample import Missing
+from fhat.design.sample import Missing, Task
 from fhat.display.importance import importance_figure
 from fhat.display.summary import Block, Heading
 from fhat.models.base import Plots
@@ -30,6 +31,8 @@ class TreeModel(Supervised):
 
     gains_: Floats = field(init=False)
     """For each column of the design, how much its splits improved the fit to the training rows."""
+
+    squares_columns: ClassVar[bool] = False
 
     @property
     def _encoding(self) -> Encoding:
@@ -80,24 +83,31 @@ def factor_columns(design: Design) -> Bools:
     return np.array([levels is not None for levels in column_levels(design.blueprint)])
 
 
-def row_weights(design: Design) -> Floats:
-    return np.ones(len(design)) if design.weights is None else design.weights
-
-
 def outputs(design: Design) -> int:
     """Return how many numbers a leaf holds. Of two classes, the share of the second is enough."""
     classes = design.sample.classes
     return 1 if classes is None or len(classes) == 2 else len(classes)
 
 
-def class_shares(values: Floats) -> Floats:
-    """From the numbers that leaves hold, on the last axis, return the share of every class."""
+def leaf_scores(values: Floats, task: Task) -> Floats:
+    """From the numbers that leaves hold (row × output), return predictions, or the share of every class."""
+    if task == "regression":
+        return values[:, 0]
     shares = np.clip(values, 0, 1)
     return np.concatenate([1 - shares, shares], axis=-1) if values.shape[-1] == 1 else shares
 
 
+def check_growth(min_leaf: int, max_depth: int | None) -> None:
+    check_number("min_leaf", min_leaf, 1, whole=True)
+    if max_depth is not None:
+        check_number("max_depth", max_depth, 0, whole=True)
+
+
+def growth_limits(min_leaf: int, max_depth: int | None) -> tuple[int, int]:
+    """Return both options as numbers that a kernel can hold."""
+    return min(min_leaf, NO_LIMIT), NO_LIMIT if max_depth is None else min(max_depth, NO_LIMIT)
+
+
 def draw_seed(random_state: Seed) -> int:
     """Return the seed that all of a fit's random choices follow from."""
-    if random_state is not None:
-        check_number("random_state", random_state, 0, whole=True)
     return int(np.random.default_rng(random_state).integers(2**53))

@@ -7,13 +7,12 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from fhat.core.arrays import Floats
-from fhat.core.errors import DataError
 from fhat.core.estimator import check_number
 from fhat.design.design import Design
+from fhat.models.families import WithFamily
 from fhat.models.supervised import Classifying
-from fhat.models.trees.base import factor_columns, outputs, row_weights
+from fhat.models.trees.base import factor_columns, outputs
 from fhat.models.trees.stagewise import Stagewise
-from fhat.numerics.families import poisson_deviance
 from fhat.numerics.trees.boosting import Booster, GradientBooster
 from fhat.numerics.trees.histograms import BINOMIAL, GAUSSIAN, MULTINOMIAL, POISSON
 
@@ -27,7 +26,7 @@ class Boosting(Stagewise):
     max_leaves_: int = field(init=False)
     min_leaf_: int = field(init=False)
 
-    def _family(self, design: Design) -> int:
+    def _objective(self, design: Design) -> int:
         raise NotImplementedError
 
     def _check_options(self) -> None:
@@ -48,9 +47,9 @@ class Boosting(Stagewise):
             design.x,
             factor_columns(design),
             design.y,
-            row_weights(design),
+            design.row_weights,
             design.offset,
-            self._family(design),
+            self._objective(design),
             max_leaves=self.max_leaves_,
             min_leaf=min(self.min_leaf_, len(design)),
             learning_rate=self.learning_rate,
@@ -62,7 +61,7 @@ class Boosting(Stagewise):
         return super()._facts() | {"Leaves": f"up to {self.max_leaves_:,}, of at least {self.min_leaf_:,} rows"}
 
 
-class BoostingRegressor(Boosting):
+class BoostingRegressor(Boosting, WithFamily):
     """Gradient boosting (Friedman 2001) for squared error, or with `family="poisson"` for counts.
 
     `n_trees` is chosen on held-out rows unless it is a number. `max_leaves` and `min_leaf` follow the number of
@@ -79,32 +78,18 @@ class BoostingRegressor(Boosting):
     title: ClassVar[str] = "Gradient boosting"
     takes_offset: ClassVar[bool] = True
 
-    def _family(self, design: Design) -> int:
+    def _objective(self, design: Design) -> int:
         return POISSON if self.family == "poisson" else GAUSSIAN
 
     def _fit(self, design: Design) -> None:
-        if self.family == "poisson" and (design.y.min() < 0 or not design.y.any()):
-            where = f"negative in {design.rows.name(design.y < 0)}" if design.y.any() else "always zero"
-            raise DataError(f'{self._response!r} is {where}, and family="poisson" needs counts.')
+        self._check_response(design)
         super()._fit(design)
 
     def _from_scores(self, scores: Floats) -> Floats:
         return np.exp(scores[..., 0]) if self.family == "poisson" else scores[..., 0]
 
-    @property
-    def _loss_name(self) -> str:
-        return "deviance" if self.family == "poisson" and not self.loss else super()._loss_name
-
-    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
-        return poisson_deviance(y, predicted) if self.family == "poisson" else super()._deviance(y, predicted)
-
     def _facts(self) -> dict[str, Any]:
         return {"Family": self.family} | super()._facts()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family == "poisson"
-        return tags
 
 
 class BoostingClassifier(Boosting, Classifying):
@@ -120,7 +105,7 @@ class BoostingClassifier(Boosting, Classifying):
 
     title: ClassVar[str] = "Gradient boosting"
 
-    def _family(self, design: Design) -> int:
+    def _objective(self, design: Design) -> int:
         return BINOMIAL if outputs(design) == 1 else MULTINOMIAL
 
     @property

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core import parallel
-from fhat.core.arrays import Array, Floats, Ints
-from fhat.core.estimator import check_number
+from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.design.design import Design
 from fhat.display.figures import Figure
 from fhat.display.paths import tuning_figure
@@ -17,13 +16,13 @@ from fhat.display.summary import Block, Heading, Summary, Verbatim
 from fhat.models.base import Plots
 from fhat.models.supervised import Classifying
 from fhat.models.trees.base import (
-    NO_LIMIT,
     TreeModel,
-    class_shares,
+    check_growth,
     column_levels,
     factor_columns,
+    growth_limits,
+    leaf_scores,
     outputs,
-    row_weights,
 )
 from fhat.models.trees.reading import Reading
 from fhat.models.tuned import Tuned, check_candidates, is_fixed
@@ -69,9 +68,7 @@ class Cart(TreeModel, Tuned):
 
     def _check_options(self) -> None:
         super()._check_options()
-        check_number("min_leaf", self.min_leaf, 1, whole=True)
-        if self.max_depth is not None:
-            check_number("max_depth", self.max_depth, 0, whole=True)
+        check_growth(self.min_leaf, self.max_depth)
         check_candidates("alpha", self.alpha, 0)
 
     @property
@@ -81,10 +78,10 @@ class Cart(TreeModel, Tuned):
     def _grower(self, design: Design) -> Callable[[Ints | None], Prunable]:
         """Sort the columns once, and return a function that grows a tree on some of the rows."""
         bins = bin_columns(design.x, factor_columns(design), len(design))
-        order, weights, classes = presort(bins), row_weights(design), design.sample.classes
+        order, weights, classes = presort(bins), design.row_weights, design.sample.classes
         width = outputs(design) if classes is None or self._impurity == SQUARES else len(classes)
-        depth = NO_LIMIT if self.max_depth is None else min(self.max_depth, NO_LIMIT)
-        rules = Rules(width, self._impurity, min(self.min_leaf, NO_LIMIT), depth, design.x.shape[1], ALL_SUBSETS)
+        min_leaf, depth = growth_limits(self.min_leaf, self.max_depth)
+        rules = Rules(width, self._impurity, min_leaf, depth, design.x.shape[1], ALL_SUBSETS)
 
         def grow(rows: Ints | None) -> Prunable:
             grown = grow_tree(bins, order, design.y, weights, rules, rows)
@@ -110,7 +107,7 @@ class Cart(TreeModel, Tuned):
     def _path(self, design: Design, whole: Prunable) -> pd.DataFrame:
         tree, splits = whole.grown.trees, whole.grown.trees.column != LEAF
         if design.sample.classes is None:
-            least = row_weights(design) @ (design.y - tree.total(design.x)[:, 0]) ** 2
+            least = design.row_weights @ (design.y - tree.total(design.x)[:, 0]) ** 2
         else:
             least = whole.grown.notes[~splits, WEIGHT] @ (1 - pruning.majority(tree.value[~splits]))
         alphas, step = np.unique(whole.alphas[splits], return_inverse=True)
@@ -135,7 +132,7 @@ class Cart(TreeModel, Tuned):
         self._choose(design, Grid(pd.Index(alphas, name="alpha"), complexity=-alphas), splits, fold_error)
 
     def _scores(self, values: Floats) -> Floats:
-        return values[:, 0] if self.task == "regression" else class_shares(values)
+        return leaf_scores(values, self.task)
 
     def _predict(self, design: Design) -> Floats:
         return self._scores(self.tree_.total(design.x))
@@ -182,8 +179,8 @@ class Cart(TreeModel, Tuned):
         both = len(self.gains_) == 2 and not np.isnan(self.ranges_).any()
         return np.arange(2) if both else np.unique(self.tree_.column[self.tree_.column != LEAF]).astype(np.int64)
 
-    def _plot_partition(self) -> Figure:
-        return self._reading().partition(self._plane(), self.ranges_, vars(self).get("_design"))
+    def _plot_partition(self, X: TableLike = None, y: ColumnLike = None) -> Figure:
+        return self._reading().partition(self._plane(), self.ranges_, self._rows_to_draw(X, y))
 
     def _plot_tuning(self) -> Figure:
         """Draw the errors against the size of the subtree, which is easier to read than alpha."""
@@ -205,7 +202,7 @@ def _candidates(path: pd.DataFrame) -> Floats:
 def _pruning_error(fold: Prunable, held_out: Design, alphas: Floats, loss: Loss) -> FoldError:
     """Score every alpha in one pass. A row's loss changes only at the splits on its way down, so sum those changes."""
     rows, critical, values = fold.grown.trees.refinements(held_out.x, fold.alphas)
-    order, weights = np.argsort(alphas), row_weights(held_out)
+    order, weights = np.argsort(alphas), held_out.row_weights
     # A step counts for the alphas below its own, and for zero, which prunes nothing.
     reach = np.maximum(np.searchsorted(alphas[order], critical), np.count_nonzero(alphas == 0))
     losses, is_later = loss(held_out.y[rows], values), np.append(False, np.diff(rows) == 0)

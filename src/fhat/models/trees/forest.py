@@ -16,7 +16,7 @@ from fhat.core.memory import require_memory
 from fhat.design.design import Design
 from fhat.display.summary import Block
 from fhat.models.supervised import Classifying
-from fhat.models.trees.base import NO_LIMIT, TreeModel, class_shares, factor_columns, outputs, row_weights
+from fhat.models.trees.base import TreeModel, check_growth, factor_columns, growth_limits, leaf_scores, outputs
 from fhat.models.trees.resamples import Bagged, Bags
 from fhat.numerics.trees.bins import BINS, Bins, bin_columns
 from fhat.numerics.trees.growth import grow_trees
@@ -40,9 +40,7 @@ class Forest(TreeModel, Bagged):
 
     def _check_options(self) -> None:
         super()._check_options()
-        check_number("min_leaf", self.min_leaf, 1, whole=True)
-        if self.max_depth is not None:
-            check_number("max_depth", self.max_depth, 0, whole=True)
+        check_growth(self.min_leaf, self.max_depth)
         if isinstance(self.max_features, str):
             check_choice("As a word, max_features", self.max_features, ["all"])
         elif isinstance(self.max_features, float):
@@ -62,12 +60,12 @@ class Forest(TreeModel, Bagged):
     def _fit(self, design: Design) -> None:
         (n, p), width = design.x.shape, outputs(design)
         self.max_features_ = self._tries(p)
-        depth = NO_LIMIT if self.max_depth is None else min(self.max_depth, NO_LIMIT)
-        rules = Rules(width, SQUARES, min(self.min_leaf, NO_LIMIT), depth, self.max_features_, 2 if width == 1 else 5)
+        min_leaf, depth = growth_limits(self.min_leaf, self.max_depth)
+        rules = Rules(width, SQUARES, min_leaf, depth, self.max_features_, 2 if width == 1 else 5)
         nodes = min(n / max(self.min_leaf, 4 if self.task == "classification" else 1), 2.0 ** min(depth + 1, 40))
         require_memory(self.n_trees * nodes * (25 + 8 * width), "The forest", "raise min_leaf, or lower n_trees")
         bins = bin_columns(design.x, factor_columns(design), n if n <= EXACT_ROWS else BINS, narrow=True)
-        bags, y, weights = Bags(design.rows, self.seed_), design.y.astype(float), row_weights(design)
+        bags, y, weights = Bags(design.rows, self.seed_), design.y.astype(float), design.row_weights
         responses, ranks = np.unique(y, return_inverse=True)
         ranks = ranks.astype(np.min_scalar_type(len(responses)))
 
@@ -93,7 +91,7 @@ class Forest(TreeModel, Bagged):
         """Keep, if they are of use, the responses that were drawn for the nodes."""
 
     def _scores(self, values: Floats) -> Floats:
-        return values[:, 0] if self.task == "regression" else class_shares(values)
+        return leaf_scores(values, self.task)
 
     def _predict(self, design: Design) -> Floats:
         return self._scores(total(self.trees_, design.x) / self._size)
@@ -161,6 +159,7 @@ class ForestRegressor(Forest):
     def _keep_draws(self, responses: Floats, draws: list[Array]) -> None:
         self.responses_, self.draws_ = responses, draws
 
+    @remote.by_partition
     def predict_interval(self, X: TableLike, level: float = 0.95, kind: str = "prediction") -> pd.DataFrame:
         """Return `fit`, `lower` and `upper`: quantiles of the responses that share a row's leaves (Meinshausen 2006).
 

@@ -19,7 +19,7 @@ from fhat.display.figures import Figure
 from fhat.display.trees import staged_figure
 from fhat.models.base import Plots
 from fhat.models.supervised import Supervised
-from fhat.models.trees.base import draw_seed, row_weights
+from fhat.models.trees.base import draw_seed
 from fhat.resample.folds import Seed
 from fhat.resample.losses import DESCRIPTIONS, brier, squared_error
 
@@ -105,7 +105,7 @@ class Bagged(Supervised):
     def out_of_bag_(self) -> OutOfBag:
         """Computed when it is first asked for, as a fold of a cross-validation never needs it."""
         design = self._design
-        classes, weights = design.sample.classes, row_weights(design)
+        classes, weights = design.sample.classes, design.row_weights
         loss = self.loss_function(self._error_name, classes)
         sums = np.zeros((len(design), *(() if classes is None else classes.shape)))
         times, row_losses, errors = np.zeros(len(design)), np.zeros(len(design)), []
@@ -122,7 +122,7 @@ class Bagged(Supervised):
     def rises_(self) -> Floats:
         """For each predictor, the mean rise in a member's out-of-bag loss when it is shuffled (Breiman 2001)."""
         design, loss = self._design, squared_error if self.task == "regression" else brier
-        weights = row_weights(design)
+        weights = design.row_weights
 
         def rises(member: int, rows: Ints) -> Floats:
             donors = np.random.default_rng([self.seed_, member, 2]).permutation(len(rows))
@@ -151,10 +151,7 @@ class Bagged(Supervised):
     def oob_predictions_(self) -> Array:
         """Each training row's out-of-bag value or class, or NaN or None for a row that has none."""
         scores = self.out_of_bag_.scores
-        if scores.ndim == 1:
-            return scores
-        labels, unknown = self.classes_[self.decide(scores, self.classes_)], np.isnan(scores[:, 0])
-        return np.where(unknown, np.array(None), labels) if unknown.any() else labels
+        return scores if scores.ndim == 1 else self._labels_of(scores)
 
     @property
     def oob_probabilities_(self) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from fhat.assessment.importance import with_classes
 from fhat.core import parallel, progress
 from fhat.core.arrays import ColumnLike, Floats, TableLike, blocks
 from fhat.core.errors import silence
@@ -14,7 +15,7 @@ from fhat.core.estimator import check_number
 from fhat.core.records import Finding
 from fhat.design.design import Design
 from fhat.display.summary import Block
-from fhat.models.trees.base import TreeModel, draw_seed, row_weights
+from fhat.models.trees.base import TreeModel, draw_seed
 from fhat.models.tuned import Tuned, check_candidates, is_fixed
 from fhat.numerics.trees.boosting import Booster
 from fhat.numerics.trees.trees import Trees
@@ -121,10 +122,8 @@ class Stagewise(TreeModel, Tuned):
         """Return the error on a table after each round: by default squared error, or misclassification."""
         with parallel.threads(self.n_jobs):
             design = self._labelled_design(X, y)
-            known, truth, classes = getattr(self, "classes_", None), design.y, design.sample.classes
-            if known is not None and classes is not None:
-                classes = np.union1d(known, classes)
-                truth = np.searchsorted(classes, design.sample.classes)[truth]  # type: ignore[arg-type]
+            sample = with_classes(design.sample, self)
+            known, truth, classes = getattr(self, "classes_", None), sample.y, sample.classes
             row_loss = self.loss_function(loss or ("mse" if classes is None else "error"), classes)
             total = np.zeros(self.n_trees_)
             for rows in blocks(len(design), 1 + 2**21 // len(self.trees_)):
@@ -158,7 +157,7 @@ class _Fold:
         self.model, self.known, self.classes = model, training.sample.classes, design.sample.classes
         self.booster = None if self.known is not None and len(self.known) == 1 else model._booster(training, seed)
         self.scores = model._begin(self.held_out, self.booster.start if self.booster else np.zeros(1))
-        self.shares = row_weights(self.held_out) / row_weights(self.held_out).sum()
+        self.shares = self.held_out.row_weights / self.held_out.row_weights.sum()
 
     def advance(self, rounds: int, loss: Loss) -> Floats:
         """Boost on, and return the mean and the variance of the held-out losses after each round."""

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import ColumnLike, Floats, TableLike
-from fhat.core.errors import DataError, FormulaError, count, listing, warn
-from fhat.core.estimator import check_choice
+from fhat.core.errors import DataError, FormulaError, count, listing
 from fhat.core.records import Finding
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
@@ -58,7 +57,6 @@ class Unsupervised(Model):
 
     def _check_options(self) -> None:
         super()._check_options()
-        check_choice("standardize", self.standardize, (True, False))
         if self.formula is not None and parse(self.formula)[0] is not None:
             raise FormulaError(f"{type(self).__name__} has no response: start the formula with '~', as in '~ a + b'.")
 
@@ -94,8 +92,7 @@ class Unsupervised(Model):
         suspects = np.flatnonzero((x[:64] == x[0]).all(axis=0))
         self.constant_ = tuple(names[suspects[(x[:, suspects] == x[0, suspects]).all(axis=0)]].tolist())
         self._learn(design, rng)
-        for finding in self.check():
-            warn(finding.message)
+        self._warn(self.check())
 
     def _complete(self, design: Design, rng: np.random.Generator) -> Design:
         x, blueprint = design.x, design.blueprint
@@ -130,11 +127,6 @@ class Unsupervised(Model):
         """Return the usable rows of `X`, or the training rows, as the model sees them: coded, scaled and complete."""
         design = self._rows(X)
         return pd.DataFrame(design.x, design.rows.labels, self.blueprint_.names, copy=True)
-
-    def _in_units(self, x: Floats) -> Floats:
-        """Undo the standardisation."""
-        centre, scale = self.blueprint_.centre, self.blueprint_.scale
-        return x if centre is None or scale is None else x * scale + centre
 
     def _formula_text(self) -> str:
         if self.formula is None and len(self.blueprint_.terms) > 8:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike
+from fhat.core.errors import DataError
 from fhat.design.design import Design
 from fhat.display.clusters import cluster_figure, profile_figure
 from fhat.display.figures import Figure, thin
@@ -77,8 +78,13 @@ class Clustering(Unsupervised):
         values = np.divide(gaps, self.spread_, out=np.zeros_like(gaps), where=varies)
         return pd.DataFrame(values, columns=self.blueprint_.names).rename_axis("cluster")
 
-    def _describe_clusters(self) -> list[Block]:
+    def fit_stats(self) -> pd.Series:
+        """Return the number of rows, and the sums of squares within clusters and in all, on the scale clustered."""
         total = np.square(self.spread_).sum() * (self.n_rows_ - 1)
+        return pd.Series({"n": self.n_rows_, "within_ss": self.within_ss_, "tss": total}, dtype=float)
+
+    def _describe_clusters(self) -> list[Block]:
+        total = self.fit_stats()["tss"]
         facts: dict[str, Any] = {"Within clusters": self.within_ss_}
         if total and self.k_ > 1:
             facts["Between clusters"] = f"{1 - self.within_ss_ / total:.1%} of the total sum of squares"
@@ -89,8 +95,15 @@ class Clustering(Unsupervised):
     def _plots(self) -> Plots:
         return {"clusters": self._plot_clusters, "profiles": lambda: profile_figure(self.profiles(), self.sizes_)}
 
-    def _plot_clusters(self) -> Figure:
-        design = self._rows()
+    def _training_rows(self, X: TableLike) -> Design:
+        """Return the rows that `labels_` are of. A loaded model must be given them."""
+        design = self._rows(X)
+        if not np.array_equal(design.rows.realign(np.ones(len(design), bool), gap=False), self.labels_ != NO_CLUSTER):
+            raise DataError("These are not the rows that were clustered: pass the same table as X=.")
+        return design
+
+    def _plot_clusters(self, X: TableLike = None) -> Figure:
+        design = self._training_rows(X)
         shown = thin(len(design))
         x, labels = design.x[shown], self.labels_[design.rows.id[shown]]
         if x.shape[1] <= 2:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fhat.core.arrays import Floats, Ints
+from fhat.core.arrays import Floats, Ints, TableLike
 from fhat.core.errors import DataError, OptionError, count
 from fhat.core.estimator import check_number
 from fhat.design.design import Design
@@ -90,7 +90,8 @@ class Hierarchical(Clustering):
     def _plots(self) -> Plots:
         return {"dendrogram": self._plot_dendrogram} | super()._plots()
 
-    def _plot_dendrogram(self, k: int | None = None, height: float | None = None) -> Figure:
+    def _plot_dendrogram(self, k: int | None = None, height: float | None = None, X: TableLike = None) -> Figure:
         k = self.k_ if k is None and height is None else self._count(k, height)
-        names = self._design.rows.labels if "_design" in vars(self) else np.flatnonzero(self.labels_ != NO_CLUSTER)
+        has_rows = X is not None or "_design" in vars(self)
+        names = self._training_rows(X).rows.labels if has_rows else np.flatnonzero(self.labels_ != NO_CLUSTER)
         return dendrogram_figure(self.linkage_matrix_, cut(self.linkage_matrix_, k), names, self.linkage)

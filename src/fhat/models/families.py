@@ -1,0 +1,95 @@
+"""What follows from `family=` in any model: its task, the responses that it admits, and its deviance."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from fhat.core.arrays import Floats
+from fhat.core.errors import DataError, OptionError
+from fhat.core.estimator import check_number
+from fhat.design.design import Design
+from fhat.design.sample import Task
+from fhat.models.supervised import Supervised
+from fhat.numerics.families import Family, FamilyName, NegativeBinomial, family_named
+from fhat.numerics.links import LinkName
+
+SMALLEST_MEAN = 1e-15
+
+
+class WithFamily(Supervised):
+    """A model whose response has a distribution. A subclass narrows `family` to those that it fits."""
+
+    family: str = "gaussian"
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.family in ("binomial", "multinomial") else "regression"
+
+    @property
+    def _family(self) -> Family:
+        return family_named(cast(FamilyName, self.family))
+
+    def _check_response(self, design: Design) -> None:
+        """Refuse numbers that the family cannot give."""
+        if self.task == "classification" or self.family == "gaussian":
+            return
+        if not (admitted := self._family.admits(design.y)).all():
+            raise DataError(
+                f'family="{self.family}" needs {self._response!r} to be {self._family.support}, and it is not in '
+                f"{design.rows.name(~admitted)}: correct that, or choose another family."
+            )
+        if not design.y.any():
+            raise DataError(f"{self._response!r} is zero in every row, so there is nothing to model.")
+
+    @property
+    def _default_loss(self) -> str:
+        return "deviance" if self.family == "poisson" else super()._default_loss
+
+    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
+        means = predicted if self.family == "gaussian" else np.maximum(predicted, SMALLEST_MEAN)
+        return self._scoring_family.mean_deviance(y, means)
+
+    @property
+    def _scoring_family(self) -> Family:
+        return self._family
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.task == "regression" and self.family != "gaussian"
+        if self.family == "binomial":
+            tags.classifier_tags.multi_class = False
+        return tags
+
+
+class WithLink(WithFamily):
+    """A model of any of `GLM`'s families, with its `link`. The negative binomial's `theta` is estimated if None."""
+
+    family: FamilyName = "gaussian"
+    link: LinkName | None = None
+    theta: float | None = None
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        family_named(self.family, self.link)
+        if self.theta is not None:
+            check_number("theta", self.theta, 0, strict=True)
+            if self.family != "negative_binomial":
+                raise OptionError('theta= applies only with family="negative_binomial".')
+
+    @property
+    def _family(self) -> Family:
+        family = family_named(self.family, self.link)
+        return family if self.theta is None else NegativeBinomial(family.link, float(self.theta))
+
+    @property
+    def _estimates_theta(self) -> bool:
+        return self.family == "negative_binomial" and self.theta is None
+
+    def _check_response(self, design: Design) -> None:
+        if design.y.any() or not design.rows.resampled:  # These models can fit a fold that has only zeros.
+            super()._check_response(design)
+
+    @property
+    def _scoring_family(self) -> Family:
+        """Folds that estimate their own θ are scored by the Poisson deviance, so that their losses compare."""
+        return family_named("poisson") if self._estimates_theta else self._family

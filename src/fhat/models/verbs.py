@@ -1,0 +1,23 @@
+"""The verbs that only some models have, and what to do instead with one that does not."""
+
+WAYS_OUT = {
+    "predict": "PCA has transform, a dendrogram has cut, and KMeans places new rows",
+    "transform": "PCA gives rows new coordinates",
+    "predict_proba": 'probabilities come from a classifier, family="binomial", or an SVM with probability=True',
+    "predict_interval": "fh.Recommended(model, target) gives any model conformal intervals, or sets of classes",
+    "coef_": "fh.partial_dependence(model, table, columns) shows each column's effect",
+    "coef_table": "fh.partial_dependence(model, table, columns) shows each column's effect",
+    "term_table": "OLS, GLM, Logistic and GAM test terms, and fh.permutation_importance ranks any model's columns",
+    "vif": "OLS has it for the same terms",
+    "diagnostics": "OLS, GLM and Logistic have it, and fh.cross_validate(model, table).predictions gives residuals",
+    "importance": "use fh.permutation_importance(model, table, cv=5)",
+    "tuning_": "fh.tune(model, option=[...]) chooses any of its options by cross-validation",
+}
+
+
+def lacking(model: object, verb: str) -> AttributeError:
+    """Say that a model lacks a verb. This is an `AttributeError`, as `hasattr` is how programs ask."""
+    message = f"This {type(model).__name__} has no {verb}"
+    if getattr(model, "task", None) == "unsupervised" and verb not in ("predict", "transform"):
+        return AttributeError(f"{message}, as it has no response: see its summary() and plot().")
+    return AttributeError(f"{message}: {WAYS_OUT[verb]}." if verb in WAYS_OUT else f"{message}.")
