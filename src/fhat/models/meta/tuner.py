@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from itertools import product
 from typing import Any, ClassVar, Self, cast
 
@@ -44,6 +44,7 @@ class Tuner(StandIn, Tuned):
     {'k': 25}
     """
 
+    model: Any = field(kw_only=False)
     grids: Mapping[str, Sequence[Any]]
 
     title: ClassVar[str] = "Tuned model"
