@@ -19,12 +19,12 @@ from fhat.core.memory import require_memory
 BYTES_PER_BYTE = 3
 """About how much memory reading takes for each byte of text."""
 
-# A table of numbers shows little of its language, and most bytes are valid in several encodings: `è` is also `č` or
-# `и`. So each encoding has a handicap, added to the library's measure of disorder, and the first wins a tie. They are
-# about the least that kept some 250 small Western and Chinese tables from being taken for another script.
-_HANDICAPS = dict.fromkeys(["utf_8", "utf_16", "utf_32", "cp1252", "gb18030", "cp950", "cp932"], 0.0)
-_HANDICAPS |= {"euc_kr": 0.075, "utf_16_le": 0.5, "utf_16_be": 0.5, "cp1250": 0.75, "cp1251": 1.0}
-_OTHER_ENCODINGS = "cp1250 (Central European), cp1251 (Cyrillic), cp932 (Japanese) or cp949 (Korean)"
+# A table shows little of its language, and most bytes are valid in several encodings: `è` is also `č` or `и`. Each
+# one more to choose from makes the guess worse for the others: GB 18030 would take a lone `èt` for `鑤`.
+_GUESSED = ["utf_16", "utf_32", "cp1252", "gb2312"]
+_OTHER_ENCODINGS = (
+    "cp1250 (Central European), cp1251 (Cyrillic), gb18030 (Chinese), cp932 (Japanese), cp949 (Korean) or utf-16-le"
+)
 _NOT_ASCII = re.compile(r"[A-Za-z]{0,12}[^\0-\x7f]\w{0,12}")
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\x00": lzma}
 _SMALLER = "use fewer rows or columns"
@@ -63,22 +63,22 @@ def _drain(stream: Any, share_read: Any) -> pa.Buffer:
 
 def as_utf8(data: pa.Buffer, encoding: str | None) -> pa.Buffer:
     """Return text as UTF-8, without a byte order mark. What is UTF-8 already is not copied."""
-    if encoding or _share_of_zeros(data) > 1 / 16 or not _is_utf8(data):  # UTF-16 is often valid as UTF-8.
+    if encoding or not _is_utf8(data):
         data = pa.py_buffer(_decoded(data.to_pybytes(), encoding).encode())
-    if _share_of_zeros(data) > 1 / 4:
+    start = data[:4096].to_pybytes()
+    if start.count(0) > len(start) / 4:
         raise _not_text()
     return data[3:] if starts_with(data, b"\xef\xbb\xbf") else data
 
 
-def _share_of_zeros(data: pa.Buffer) -> float:
-    start: bytes = data[:4096].to_pybytes()
-    return start.count(0) / max(len(start), 1)
+def as_cell(text: pa.Buffer) -> pa.Array:
+    """Return a whole text as one cell, uncopied, for Arrow to search."""
+    return pa.Array.from_buffers(pa.large_string(), 1, [None, pa.py_buffer(np.array([0, len(text)], np.int64)), text])
 
 
 def _is_utf8(data: pa.Buffer) -> bool:
-    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
     try:
-        pa.Array.from_buffers(pa.large_string(), 1, [None, ends, data]).validate(full=True)
+        as_cell(data).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True
@@ -97,16 +97,12 @@ def _decoded(data: bytes, encoding: str | None) -> str:
                 f"It is not written in {encoding} ({error}): pass another encoding= (--encoding)."
             ) from error
     # Columns of signs and digits look like disorder to the library, so its bar on that is lifted.
-    fitting = from_bytes(data, cp_isolation=list(_HANDICAPS), threshold=100, preemptive_behaviour=False)
-    matches = {name: match for match in fitting for name in match.could_be_from_charset}
-    if "cp932" in matches and not matches["cp932"].multi_byte_usage:
-        del matches["cp932"]  # Its single bytes are narrow kana, which would stand in for `°` and `½`.
-    if not (names := [name for name in _HANDICAPS if name in matches]):
+    found = from_bytes(data, cp_isolation=_GUESSED, threshold=100, preemptive_behaviour=False).best()
+    if found is None:
         raise _not_text()
-    found = matches[best := min(names, key=lambda name: matches[name].chaos + _HANDICAPS[name])]
     if not found.bom and (words := dict.fromkeys(word[0] for word in islice(_NOT_ASCII.finditer(str(found)), 50))):
         warn(
-            f"fhat took the text's encoding to be {best}, which gives {listing(words, most=3)}. If that is "
+            f"fhat took the text's encoding to be {found.encoding}, which gives {listing(words, most=3)}. If that is "
             f"wrong, pass encoding= (--encoding), such as {_OTHER_ENCODINGS}."
         )
     return str(found)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fhat.core.errors import DataError
+from fhat.tables.contents import as_cell
 from fhat.tables.grid import REPAIR
 
 _DOUBLED, _ESCAPED = r'"(?:[^"]|"")*"', r'"(?:[^"\\]|\\+[^\\])*"'
@@ -14,7 +14,7 @@ _DOUBLED, _ESCAPED = r'"(?:[^"]|"")*"', r'"(?:[^"\\]|\\+[^\\])*"'
 
 def with_doubled_quotes(text: pa.Buffer, separators: Iterable[str], repair: bool) -> pa.Buffer:
     r"""Turn `\"` into `""` if only that makes every quoted cell whole. So `"C:\data\"` stays as it is."""
-    whole = pa.Array.from_buffers(pa.large_string(), 1, [None, pa.py_buffer(np.array([0, len(text)], np.int64)), text])
+    whole = as_cell(text)
     signs = r"\r\n " + "".join(rf"\x{{{ord(sign):x}}}" for sign in separators)
 
     def find(pattern: str) -> int:
