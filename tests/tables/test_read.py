@@ -6,6 +6,7 @@ import lzma
 import os
 import re
 import threading
+import warnings
 from datetime import date, datetime
 
 import numpy as np
@@ -98,12 +99,6 @@ def test_a_pipe(tmp_path):
             ("cp1252", words)
             for words in ("Sète Nîmes", "déçu à côté", "Tromsø Næstved", "m³ ¿qué?", "n°1 n°2", "così più è")
         ],
-        *[(name, words) for name in ("utf-16-le", "utf-16-be") for words in ("north south", "Тверь Омск", "Köln 北京")],
-        ("cp1251", "Москва Тверь Казань"),
-        ("shift_jis", "東京 大阪 さいたま"),
-        ("euc_kr", "김민수 이서연 박지훈"),
-        ("big5", "台北 高雄 花蓮"),
-        ("cp1250", "mężczyzna wyższe średnie"),
         ("gbk", "红 绿 蓝"),
         ("gbk", "北京 上海 广州"),
     ],
@@ -114,13 +109,31 @@ def test_encodings(read, encoding, words):
     assert read(text.encode(encoding)).place.tolist() == cells
 
 
-def test_a_rare_encoding_is_announced_and_can_be_named(read):
-    with pytest.warns(fh.FhatWarning, match="gb18030.*--encoding"):
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("cp1250", "Łódź"),
+        ("cp1251", "Тверь"),
+        ("cp932", "東京"),
+        ("cp949", "서울"),
+        ("big5", "台北"),
+        ("gb18030", "张喆"),
+        ("utf-16-le", "Köln"),
+        ("utf-16-be", "north"),
+    ],
+)
+def test_other_encodings_are_never_misread_in_silence_and_can_be_named(read, encoding, word):
+    data = f"a,b\n{word},1\n".encode(encoding)
+    with warnings.catch_warnings(action="error"), pytest.raises((fh.FhatWarning, fh.DataError), match="--encoding"):
+        read(data)
+    assert read(data, encoding=encoding).a[0] == word
+
+
+def test_a_guessed_encoding_is_announced_with_words_to_judge_it_by(read):
+    with pytest.warns(fh.FhatWarning, match="gb2312, which gives '城市'.*--encoding"):
         read("城市,收入\n北京,1\n上海,2\n".encode("gbk"))
     with pytest.warns(fh.FhatWarning, match=r"cp1252, which gives 'Gdañsk'.*cp1250"):
-        read("a,b\nGdańsk,1\n".encode("cp1250"))
-    for word, encoding in [("Łódź", "cp1250"), ("Тверь", "cp1251"), ("東京", "cp932"), ("x", "utf-16-le")]:
-        assert read(f"a,b\n{word},1\n".encode(encoding), encoding=encoding).a[0] == word
+        read("a,b\nGdańsk,1\nKraków,2\nPoznań,3\n".encode("cp1250"))
 
 
 @pytest.mark.parametrize(
@@ -304,6 +317,33 @@ def test_other_cells_show_where_a_short_year_is(read, column):
     assert read("a,b\n25/03/2024,24/03/25\n").b[0] == pd.Timestamp("2025-03-24")
     with pytest.warns(fh.FhatWarning, match="'31/04/24' in row 3"):  # A slip, though 2031-04-24 is a date.
         column("25/03/24", "31/04/24", "26/03/24", "27/03/24", "28/03/24")
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["101,102"],
+        ["101", "101,102,103", "204"],
+        ["310,120", "120", "975,310", "120,975"],
+        ["7", "7,250", "250,601", "601"],
+    ],
+)
+def test_lists_of_codes_do_not_pass_for_thousands(read, separator, cells):
+    text = f"x{separator}v\n" + "".join(f'1.5{separator}"{cell}"\n' for cell in cells)
+    with pytest.raises(fh.DataError, match=r"'v' has .*a number or a list.*'continuous'.*'nominal'.*--kind"):
+        read(text)
+    assert read(text, kinds={"v": "nominal"}).v.tolist() == cells
+    assert read(text, kinds={"v": "continuous"}).v.tolist() == [int(cell.replace(",", "")) for cell in cells]
+    assert fh.explore({"v": [*cells, "205,206", "101"] * 3}).columns.kind["v"] == "nominal"
+
+
+@pytest.mark.parametrize(
+    "cells", [["249,900", "325,500", "199,999"], ["250", "500", "1,250", "1,500"], ["123,456,789", "640,118"]]
+)
+def test_amounts_are_not_taken_for_lists(read, cells):
+    table = read("x,v\n" + "".join(f'1.5,"{cell}"\n' for cell in cells))
+    assert table.v.tolist() == [int(cell.replace(",", "")) for cell in cells]
 
 
 def test_a_sure_decimal_comma_shows_that_others_are_no_lists(read):

@@ -11,6 +11,7 @@ from fhat.core.errors import CellError, DataError, OptionError, listing
 from fhat.tables.cells import all_match, cells_of, name_rows
 from fhat.tables.meaning import Sort, meaning_of
 from fhat.tables.names import clean_levels, find_column, fold, is_text
+from fhat.tables.numbers import may_be_lists, may_be_lists_of_codes
 
 Kind: TypeAlias = Literal[
     "continuous", "count", "binary", "nominal", "ordinal", "date", "identifier", "text", "constant"
@@ -76,6 +77,8 @@ def kind_of(column: pd.Series) -> Kind:
         measured = meaning.sort in ("number", "date")
         if meaning.sort == "number" and filled.nunique() <= MANY_LEVELS and all_match(cells_of(filled), r"\d+"):
             measured = False  # These few whole numbers were made text on purpose.
+        if meaning.sort == "number" and (may_be_lists(meaning.cells, False) or may_be_lists_of_codes(meaning.cells)):
+            measured = False
         if measured:
             filled = meaning.values.to_pandas().dropna()
         elif filled.nunique() <= max(10_000, len(filled) / 2):  # More than that are no levels, however they merge.

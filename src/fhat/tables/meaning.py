@@ -47,6 +47,11 @@ class Meaning:
         return next(iter(self.readings.values()), self.cells)
 
     @property
+    def is_written_number(self) -> bool:
+        """Whether these are numbers that came as text, and not from the parser."""
+        return self.sort == "number" and not pa.types.is_floating(self.cells.type)
+
+    @property
     def has_strays(self) -> bool:
         return bool(self.values.null_count > self.cells.null_count)
 
@@ -63,12 +68,12 @@ class Meaning:
             f"or make the column's values levels with kinds={{{name!r}: 'nominal'}} (--kind)."
         )
 
-    def about_lists(self, name: str, rows: pd.Index) -> str:
+    def about_lists(self, name: str, rows: pd.Index, for_number: str) -> str:
         at = int(mask(pc.match_substring(self.cells, ",")).argmax())
         return (
             f"Column {name!r} has {self.cells[at].as_py()!r} in row {rows[at]}, and nothing shows whether that is a "
-            f"number or a list: read the file with decimal=',' for a number (--decimal), or with "
-            f"kinds={{{name!r}: 'nominal'}} for a list (--kind)."
+            f"number or a list: read the file with {for_number}, or with kinds={{{name!r}: 'nominal'}} for a list "
+            "(--kind)."
         )
 
     def settle(self, name: str, rows: pd.Index, shown: Collection[str] = (), usual: str | None = None) -> Cells:

@@ -1,5 +1,7 @@
 """Numbers as people write them: `1,234.5`, `1.234,5 €`, `(300)`, `12%`."""
 
+from itertools import pairwise
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -97,6 +99,23 @@ def may_be_lists(cells: Cells, in_comma_file: bool) -> bool:
     seconds = {second for _, second in pairs}
     rising = all(first < second for first, second in pairs)
     return rising and seconds != {5} and any(items[0] in seconds for items in lists)  # 1,5 and 2,5 are halves.
+
+
+def may_be_lists_of_codes(cells: Cells) -> bool:
+    """Tell whether cells such as `101,102` could as well list codes as have thousands or three decimals.
+
+    No code starts with a zero. Beyond that, the items before and after the commas come from one set, or each list
+    rises by small steps. Neither holds of amounts, nor of prices such as 249,900.
+    """
+    if not all_match(cells, r"[1-9]\d{0,2}(?:,[1-9]\d\d)*"):
+        return False
+    lists = [[int(item) for item in cell.split(",")] for cell in pc.unique(sample(cells, 2000)).to_pylist()]
+    if not (pairs := [pair for items in lists for pair in pairwise(items)]):
+        return False
+    starts, later = {items[0] for items in lists}, {second for _, second in pairs}
+    heads_are_codes = all(first >= 100 or [first] in lists for first in {first for first, _ in pairs})
+    one_set = heads_are_codes and 2 * len(later & starts) >= len(later)
+    return one_set or all(0 < second - first < 100 for first, second in pairs)
 
 
 def _values(cells: Cells, decimal: str) -> Cells:

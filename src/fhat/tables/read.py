@@ -22,7 +22,7 @@ from fhat.tables.grid import Grid
 from fhat.tables.kinds import Kind, checked_kinds
 from fhat.tables.meaning import Meaning, Sort, meaning_of
 from fhat.tables.names import column_key, label_of
-from fhat.tables.numbers import may_be_lists
+from fhat.tables.numbers import may_be_lists, may_be_lists_of_codes
 from fhat.tables.workbooks import read_workbook
 
 _SORTS: dict[Kind | None, Sort] = {"continuous": "number", "count": "number", "date": "date"}
@@ -134,6 +134,9 @@ class _Conventions:
             return meaning_of(grid.columns[at], _SORTS.get(kinds[at]), self.gaps, self.dates, levels)
 
         meanings = parallel.each(interpret, range(len(kinds)))
+        for name, kind, found in zip(grid.names, kinds, meanings, strict=True):
+            if found.is_written_number and kind not in _SORTS and may_be_lists_of_codes(found.cells):
+                raise DataError(found.about_lists(name, grid.rows, f"kinds={{{name!r}: 'continuous'}} for a number"))
         sure = {at: found for at, found in enumerate(meanings) if len(found.readings) == 1 and not found.has_strays}
         lists = [
             at
@@ -147,7 +150,9 @@ class _Conventions:
             if self.decimal == ".":
                 meanings[at] = Meaning("word", meanings[at].cells)
             elif shown & {".", ","} != {","}:
-                raise DataError(meanings[at].about_lists(grid.names[at], grid.rows))
+                raise DataError(
+                    meanings[at].about_lists(grid.names[at], grid.rows, "decimal=',' for a number (--decimal)")
+                )
         columns = []
         for name, kind, meaning in zip(grid.names, kinds, meanings, strict=True):
             if not meaning.has_strays:
