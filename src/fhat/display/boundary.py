@@ -13,11 +13,10 @@ from fhat.design.factor import Factor, Values
 from fhat.design.rows import Rows
 from fhat.design.sample import Sample
 from fhat.design.table import Table
-from fhat.display.figures import COLOURS, GREY, INK, Figure, canvas, scatter, short, thin
+from fhat.display.figures import GREY, INK, Figure, canvas, colour, jitter, key, point_style, scatter, short, thin
 from fhat.tables.names import label_of
 
 STEPS = 160
-MARKERS = "o^sDvP"
 MAX_LABELS = 20
 
 
@@ -32,8 +31,8 @@ class Axis:
             self.levels = column.labels
             self.steps = np.linspace(-0.499, len(self.levels) - 0.501, STEPS)
             self.values = Factor(np.rint(self.steps).astype(np.int64), column.levels)
-            jitter = np.random.default_rng(list(name.encode())).uniform(-0.3, 0.3, len(column))
-            self.places = np.where(column.codes < 0, np.nan, column.codes + jitter)
+            shifts = jitter(len(column), seed=list(name.encode()))
+            self.places = np.where(column.codes < 0, np.nan, column.codes + shifts)
             return
         self.places = column.astype(float)
         seen = np.unique(self.places[~np.isnan(self.places)])
@@ -79,15 +78,14 @@ def boundary_figure(
             lead = scores[..., k] - np.delete(scores, k, axis=-1).max(axis=-1)
             lead[lead == 0] = np.where(scores.argmax(axis=-1) == k, 1e-12, -1e-12)[lead == 0]
             if (lead > 0).any():
-                axes.contourf(x.steps, y.steps, lead, [0, np.inf], colors=[COLOURS[k % len(COLOURS)]], alpha=0.12)
+                axes.contourf(x.steps, y.steps, lead, [0, np.inf], colors=[colour(k)], alpha=0.12)
             _contour(axes, plane, lead, 0, colors=INK, linewidths=1.1, zorder=3)
         handles = []
         for k, name in enumerate(names):
             rows = shown[truth.spread(np.array(truth.labels) == name, False)]
-            style = {"color": COLOURS[k % len(COLOURS)], "marker": MARKERS[k % len(MARKERS)]}
             crowd = {"s": 16 if len(shown) < 500 else 7, "zorder": 2 - len(rows) / len(shown)}  # Rare classes on top.
-            scatter(axes, x.places[rows], y.places[rows], **style, **crowd)
-            handles += axes.plot([], [], ls="", ms=5, **style)
+            scatter(axes, x.places[rows], y.places[rows], **point_style(k), **crowd)
+            handles.append(key(axes, k))
         labels = [short(name, 20) for name in names[:MAX_LABELS]]
         del handles[MAX_LABELS:]
         if margin is not None:

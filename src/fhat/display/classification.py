@@ -7,7 +7,23 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import Floats, Ints
-from fhat.display.figures import BLUE, COLOURS, GREY, INK, RED, RULE, Figure, canvas, scatter, short, thin
+from fhat.display.figures import (
+    BLUE,
+    GREY,
+    INK,
+    RULE,
+    Figure,
+    bar_style,
+    canvas,
+    colour,
+    key,
+    line_style,
+    point_style,
+    ramp,
+    scatter,
+    short,
+    thin,
+)
 from fhat.display.text import cell
 
 MAX_CLASSES = 20  # Past this, a figure names no class.
@@ -20,12 +36,12 @@ def confusion_figure(table: pd.DataFrame) -> Figure:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     side = min(2.6 + 0.45 * k, 9)
     with canvas(size=(side + 0.8, side)) as (figure, (axes,)):
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1.15)
+        axes.imshow(shares, cmap=ramp("#f7f7f7", BLUE), vmin=0, vmax=1)
         if k <= MAX_CLASSES:
             for (i, j), share in np.ndenumerate(shares):
                 text = cell(counts[i, j]) + (f"\n{share:.1%}" if k <= 6 else "")
-                colour = "white" if share > 0.6 else INK
-                axes.text(j, i, text, ha="center", va="center", color=colour, size=10 if k <= 6 else 7)
+                ink = "white" if share > 0.7 else INK
+                axes.text(j, i, text, ha="center", va="center", color=ink, size=10 if k <= 6 else 7)
             names = [short(name, 16) for name in table.index]
             slanted = sum(map(len, names)) > 24
             axes.set_xticks(range(k), names, rotation=40 * slanted, ha="right" if slanted else "center")
@@ -41,8 +57,8 @@ def roc_figure(curves: Mapping[str, pd.DataFrame]) -> Figure:
     with canvas(size=(5, 4.8)) as (figure, (axes,)):
         axes.plot([0, 1], [0, 1], color=RULE, lw=1, ls=":")
         lines = [
-            axes.plot(table["false_positive_rate"], table["true_positive_rate"], clip_on=False)[0]
-            for table in map(_sparse, curves.values())
+            axes.plot(table["false_positive_rate"], table["true_positive_rate"], clip_on=False, **line_style(k))[0]
+            for k, table in enumerate(map(_sparse, curves.values()))
         ]
         axes.set(xlabel="false positive rate", ylabel="true positive rate", title="ROC curve" + "s" * (len(lines) > 1))
         axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
@@ -56,12 +72,8 @@ def threshold_figure(table: pd.DataFrame, positive: Any) -> Figure:
     # A rate holds from its threshold up to the next; the last row's, below every score, is drawn as a jump.
     thresholds = np.maximum(table.index, table.index[-2])
     with canvas() as (figure, (axes,)):
-        for name, colour, dashes in (
-            ("error_rate", INK, "-"),
-            ("false_negative_rate", BLUE, "--"),
-            ("false_positive_rate", RED, ":"),
-        ):
-            axes.step(thresholds, table[name], where="pre", color=colour, ls=dashes, label=name.replace("_", " "))
+        for k, name in enumerate(("error_rate", "false_negative_rate", "false_positive_rate")):
+            axes.step(thresholds, table[name], where="pre", label=name.replace("_", " "), **line_style(k))
         axes.set(xlabel=f"threshold above which {short(positive)} is predicted", ylabel="rate", ylim=(0, 1))
         axes.set_title("Error rates against the threshold")
         figure.legend(loc="outside lower center", ncols=3)
@@ -86,12 +98,13 @@ def coordinates_figure(coordinates: Floats, y: Ints, classes: Sequence[Any]) -> 
     with canvas() as (figure, (axes,)):
         edges, shown, handles = np.histogram_bin_edges(coordinates[:, 0], 40), thin(len(y)), []
         for k in range(len(classes)):
-            colour = COLOURS[k % len(COLOURS)]
             if coordinates.shape[1] == 1:
-                axes.hist(coordinates[y == k, 0], edges, density=True, color=colour, alpha=0.5)
+                heights = np.histogram(coordinates[y == k, 0], edges, density=True)[0]
+                axes.stairs(heights, edges, fill=True, color=colour(k), alpha=0.15, lw=0)
+                handles.append(axes.stairs(heights, edges, lw=1.6, **line_style(k)))
             else:
-                scatter(axes, *coordinates[shown[y[shown] == k], :2].T, color=colour)
-            handles += axes.plot([], [], "s", color=colour)
+                scatter(axes, *coordinates[shown[y[shown] == k], :2].T, among=len(shown), **point_style(k))
+                handles.append(key(axes, k))
         axes.set(xlabel="LD1", ylabel="LD2" if coordinates.shape[1] > 1 else "density")
         axes.set_title("Discriminant coordinates")
         names = [short(name, 20) for name in classes[:MAX_CLASSES]]
@@ -101,22 +114,27 @@ def coordinates_figure(coordinates: Floats, y: Ints, classes: Sequence[Any]) -> 
 
 def densities_figure(panels: Mapping[str, pd.DataFrame]) -> Figure:
     """Draw each predictor's distribution in each class (a column): curves over numbers, bars over levels."""
+    from matplotlib.legend_handler import HandlerTuple
+
+    keys: dict[bool, list[Any]] = {}
     with canvas(len(panels), columns=2 if len(panels) <= 4 else 3) as (figure, all_axes):
         for axes, (name, table) in zip(all_axes, panels.items(), strict=True):
             numeric, width = table.index.dtype.kind == "f", 0.8 / table.shape[1]
             table = table if numeric else table.head(12)
-            for k, (_, values) in enumerate(table.items()):
-                colour = COLOURS[k % len(COLOURS)]
-                if numeric:
-                    axes.plot(table.index, values, color=colour)
-                else:
-                    axes.bar(np.arange(len(table)) - 0.4 + (k + 0.5) * width, values, width, color=colour)
+            keys[numeric] = [
+                axes.plot(table.index, values, **line_style(k))[0]
+                if numeric
+                else axes.bar(np.arange(len(table)) - 0.4 + (k + 0.5) * width, values, width, **bar_style(k))[0]
+                for k, (_, values) in enumerate(table.items())
+            ]
             if not numeric:
                 axes.set_xticks(range(len(table)), [short(level, 12) for level in table.index], rotation=30, ha="right")
             axes.set(xlabel=short(name), ylabel="density" if numeric else "share of the class")
         names = [short(name, 20) for name in table.columns[:MAX_CLASSES]]
-        handles = [axes.plot([], [], "s", color=COLOURS[k % len(COLOURS)])[0] for k in range(len(names))]
-        figure.legend(handles, names, loc="outside right center")
+        handles = list(zip(*keys.values(), strict=True))[:MAX_CLASSES]  # A curve beside a bar, where there are both.
+        figure.legend(
+            handles, names, loc="outside right center", handler_map={tuple: HandlerTuple(None)}, handlelength=4
+        )
     return figure
 
 

@@ -4,27 +4,25 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import Ints
-from fhat.display.figures import BLUE, COLOURS, INK, RED, Figure, canvas, scatter, short
+from fhat.display.figures import BLUE, INK, RED, Figure, canvas, colour, point_style, ramp, scatter, short
 from fhat.display.labels import Labeller
 
-MARKERS = "os^Dv"
+MAX_STYLES = 56  # Pairs of a colour and a shape.
 MAX_PROFILE_COLUMNS = 20
 MAX_PROFILE_CLUSTERS = 20
 
 
 def cluster_figure(points: pd.DataFrame, labels: Ints) -> Figure:
-    """Draw rows in one or two coordinates, coloured by cluster, with each cluster's number at its mean."""
+    """Draw rows in one or two coordinates, marked by cluster, with each cluster's number at its mean."""
     if points.shape[1] == 1:
         points = pd.concat([points, pd.Series(np.arange(len(points)), points.index, name="row")], axis=1)
     xy, clusters = points.to_numpy(), np.unique(labels)
     with canvas(size=(7.6, 5.2)) as (figure, (axes,)):
-        for shape, marker in enumerate(MARKERS):
-            if (rows := labels // len(COLOURS) % len(MARKERS) == shape).any():
-                colours = np.array(COLOURS)[labels[rows] % len(COLOURS)].tolist()
-                scatter(axes, *xy[rows].T, c=colours, marker=marker)
+        for k in np.unique(clusters % MAX_STYLES):
+            scatter(axes, *xy[labels % MAX_STYLES == k].T, among=len(xy), **point_style(k))
         centres = np.array([xy[labels == cluster].mean(axis=0) for cluster in clusters[:40]])
         for cluster, centre in zip(clusters, centres if len(clusters) > 1 else (), strict=False):
-            ring = {"boxstyle": "circle,pad=0.25", "fc": "white", "ec": COLOURS[cluster % len(COLOURS)], "lw": 1.5}
+            ring = {"boxstyle": "circle,pad=0.25", "fc": "white", "ec": colour(cluster), "lw": 1.5}
             axes.text(*centre, str(cluster), ha="center", va="center", weight="bold", bbox=ring)
         axes.margins(0.08, 0.06)
         title = "Rows by cluster" if len(clusters) > 1 else "The rows, as one cluster"
@@ -41,10 +39,10 @@ def profile_figure(profiles: pd.DataFrame, sizes: Ints) -> Figure:
     shown = profiles.iloc[:MAX_PROFILE_CLUSTERS, telling].T
     rows, columns = shown.shape
     with canvas(size=(max(6.8, 2.6 + 0.5 * columns), 1.3 + 0.3 * rows)) as (figure, (axes,)):
-        axes.pcolormesh(shown.to_numpy(), cmap="RdBu_r", vmin=-2.5, vmax=2.5, edgecolors="white", linewidth=1)
+        axes.pcolormesh(shown.to_numpy(), cmap=ramp(), vmin=-2.5, vmax=2.5, edgecolors="white", linewidth=1)
         for (row, column), value in np.ndenumerate(shown.to_numpy()):
-            colour, text = "white" if abs(value) > 1.5 else INK, f"{value:+z.1f}".replace("-", "−")
-            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=9, color=colour)
+            ink, text = "white" if abs(value) > 1.8 else INK, f"{value:+z.1f}".replace("-", "−")
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=9, color=ink)
         axes.set_xticks(np.arange(columns) + 0.5, [f"{k}\n({size:,})" for k, size in enumerate(sizes[:columns])])
         axes.set_yticks(np.arange(rows) + 0.5, [short(name) for name in shown.index])
         axes.tick_params(length=0, labelsize=9)

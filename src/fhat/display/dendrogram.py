@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fhat.core.arrays import Floats, Ints
-from fhat.display.figures import COLOURS, GREY, Figure, canvas, short
+from fhat.display.figures import GREY, Figure, canvas, colour, short
 from fhat.display.text import cell
 
 MAX_LEAVES = 60
@@ -22,8 +22,8 @@ def dendrogram_figure(tree: Floats, labels: Ints, names: Any, linkage: str) -> F
     for merge, (left, _) in enumerate(children.tolist()):
         a_row[n + merge] = a_row[left]
 
-    def colour(node: int) -> str:
-        return GREY if node >= first_cut else COLOURS[labels[a_row[node]] % len(COLOURS)]
+    def shade(node: int) -> str:
+        return GREY if node >= first_cut else colour(labels[a_row[node]])
 
     place: dict[int, float] = {}
     ticks: list[str] = []
@@ -35,14 +35,14 @@ def dendrogram_figure(tree: Floats, labels: Ints, names: Any, linkage: str) -> F
                 ticks.append(short(cell(names[node]), 24) if node < n else f"({int(tree[node - n, 3]):,} rows)")
                 if node >= n:  # A wedge stands for a branch, and reaches its height.
                     edge = place[node] + np.array([-0.4, 0, 0.4])
-                    axes.fill([0, heights[node], 0], edge, color=colour(node), alpha=0.45, lw=0)
+                    axes.fill([0, heights[node], 0], edge, color=shade(node), alpha=0.45, lw=0)
                 return
             pair = children[node - n].tolist()
             for child in pair:
                 draw(child)
-                axes.plot(heights[[child, node]], [place[child]] * 2, color=colour(child), lw=1.1)
+                axes.plot(heights[[child, node]], [place[child]] * 2, color=shade(child), lw=1.1)
             place[node] = (place[pair[0]] + place[pair[1]]) / 2
-            axes.plot([heights[node]] * 2, [place[child] for child in pair], color=colour(node), lw=1.1)
+            axes.plot([heights[node]] * 2, [place[child] for child in pair], color=shade(node), lw=1.1)
 
         draw(2 * n - 2)
         if k > 1 and (below := heights[:first_cut].max()) < (above := heights[first_cut:].min()):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fhat.display.figures import COLOURS, GREY, Figure, canvas, short
+from fhat.display.figures import Figure, canvas, line_style, point_style, rug, short
 
 
 class Curve(NamedTuple):
@@ -38,16 +38,18 @@ def dependence_figure(curves: Sequence[Curve], means: pd.DataFrame, quantity: st
         for axes, curve, end in zip(panels, curves, ends, strict=True):
             x = curve.place(axes.xaxis)
             for k, (name, values) in enumerate(means.iloc[end - len(x) : end].items()):
-                style = "o" if curve.is_factor else ("-", "--", ":")[k // len(COLOURS) % 3]
-                axes.plot(x, values, style, color=COLOURS[k % len(COLOURS)], label=short(name))
+                axes.plot(x, values, **(point_style(k) | {"ls": ""} if curve.is_factor else line_style(k)))
             if curve.is_factor:
                 axes.set_xlim(-0.6, len(x) - 0.4)
             else:  # The values are quantiles, so their marks show where the rows are.
-                axes.plot(x, np.zeros(len(x)), "|", color=GREY, ms=9, transform=axes.get_xaxis_transform())
+                rug(axes, x)
         figure.supylabel(short(quantity, 40), fontsize=10)
         panels[0].set_title("Partial dependence")
         if means.shape[1] > 1:
-            figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+            dotted = any(curve.is_factor for curve in curves)
+            styles = [line_style(k) | (point_style(k) if dotted else {}) for k in range(means.shape[1])]
+            keys = [panels[0].plot([], [], **style)[0] for style in styles]
+            figure.legend(keys, [short(name) for name in means], loc="outside right center")
     return figure
 
 

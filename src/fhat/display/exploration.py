@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fhat.display.figures import BLUE, INK, RED, Figure, canvas, short
+from fhat.display.figures import BLUE, INK, RED, Figure, canvas, ramp, short
 
 MAX_BARS = 8
+SAMPLES = ({"color": BLUE, "fill": True, "alpha": 0.8, "lw": 0}, {"edgecolor": RED, "fill": False, "lw": 1.6})
 
 
 def distributions(values: pd.DataFrame, other: pd.DataFrame | None = None, labels: Any = ("first", "second")) -> Figure:
@@ -19,7 +20,7 @@ def distributions(values: pd.DataFrame, other: pd.DataFrame | None = None, label
             axes.set_title(short(name, 24), fontsize=10)
             axes.tick_params(labelsize=8)
         if other is not None:
-            keys = [panels[0].bar(np.nan, 0, color=colour) for colour in (BLUE, RED)]
+            keys = [panels[0].bar(np.nan, 0, **style) for style in SAMPLES]
             figure.legend(keys, [short(label, 40) for label in labels], loc="outside lower center", ncols=2)
     return figure
 
@@ -39,9 +40,7 @@ def _histogram(axes: Any, samples: list[pd.Series]) -> None:
     else:
         margin = (high - low) * 1e-9 + abs(high) * 1e-12 + 1e-300
         edges = np.linspace(low - margin, high + margin, bins + 1)
-    for part, style in zip(
-        arrays, ({"color": BLUE, "fill": True, "alpha": 0.8}, {"color": RED, "lw": 1.6}), strict=False
-    ):
+    for part, style in zip(arrays, SAMPLES, strict=False):
         axes.stairs(np.histogram(part, edges)[0] / (max(len(part), 1) if len(arrays) > 1 else 1), edges, **style)
     if dated:
         locator = dates.AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
@@ -65,8 +64,8 @@ def _bars(axes: Any, samples: list[pd.Series]) -> None:
     if len(samples) > 1:
         counts /= counts.sum().clip(lower=1)
     places, height = np.arange(len(counts)), 0.76 / len(samples)
-    for at, colour in zip(counts.columns, (BLUE, RED), strict=False):
-        axes.barh(places + (at + 0.5) * height - 0.38, counts[at], height, color=colour, alpha=0.8)
+    for at, style in zip(counts.columns, SAMPLES, strict=False):
+        axes.barh(places + (at + 0.5) * height - 0.38, counts[at], height, **style)
     axes.set_yticks(places, [short(level, 14) for level in counts.index])
     axes.invert_yaxis()
     axes.xaxis.set_major_locator(ticker.MaxNLocator(3, integer=len(samples) == 1))
@@ -83,7 +82,7 @@ def gap_map(gaps: pd.DataFrame) -> Figure:
         extent = (0, n, columns - 0.5, -0.5)
         axes.imshow(
             np.sqrt(shares.T),
-            cmap=_ramp("#f4f7f9", RED),
+            cmap=ramp("#f4f7f9", RED),
             vmin=0,
             vmax=1,
             aspect="auto",
@@ -101,9 +100,7 @@ def correlation_map(r: pd.DataFrame) -> Figure:
     lower = r.where(np.tri(len(r), k=-1, dtype=bool)).iloc[1:, :-1]
     side = min(7.2, 2.2 + 0.42 * len(lower))
     with canvas(size=(side + 1, side)) as (figure, (axes,)):
-        mesh = axes.pcolormesh(
-            lower, cmap=_ramp(RED, "#f7f7f7", BLUE), vmin=-1, vmax=1, edgecolors="white", linewidth=0.5
-        )
+        mesh = axes.pcolormesh(lower, cmap=ramp(), vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
         places = np.arange(len(lower)) + 0.5
         axes.set_xticks(
             places, [short(name, 18) for name in lower.columns], rotation=45, ha="right", rotation_mode="anchor"
@@ -118,9 +115,3 @@ def correlation_map(r: pd.DataFrame) -> Figure:
                 axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", ha="center", va="center", size=8, color=colour)
         figure.colorbar(mesh, shrink=0.6, ticks=[-1, 0, 1]).set_label("Correlation")
     return figure
-
-
-def _ramp(*colours: str) -> Any:
-    from matplotlib.colors import LinearSegmentedColormap
-
-    return LinearSegmentedColormap.from_list("ramp", colours)

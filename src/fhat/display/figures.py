@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from rich.cells import cell_len
 
-from fhat.core.arrays import Ints
+from fhat.core.arrays import Floats, Ints
 from fhat.display.text import printable
 
 if TYPE_CHECKING:
@@ -17,11 +17,58 @@ if TYPE_CHECKING:
 else:
     Figure = Any
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+# Okabe and Ito's palette, which colour-blind readers can tell apart, but for its yellow, which is lost on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, RED, GREEN = COLOURS[:3]
 INK, GREY, RULE = "#222222", "#8a8a8a", "#bbbbbb"
+# No two series differ by colour alone. There is one more of each than colours, so that pairs do not soon repeat.
+MARKERS = "o^sDvPX*"
+DASHES = (
+    "-",
+    (0, (4, 1.5)),
+    (0, (1, 1)),
+    (0, (5, 1, 1, 1)),
+    (0, (9, 2)),
+    (0, (2, 2)),
+    (0, (4, 1, 1, 1, 1, 1)),
+    (0, (1, 3)),
+)
+HATCHES = ("", "////", "....", "xxxx", "\\" * 4, "----", "||||", "++++")
 MAX_POINTS = 5000
+
+
+def colour(k: int) -> str:
+    """Return the colour of series, class or cluster `k`."""
+    return COLOURS[k % len(COLOURS)]
+
+
+def line_style(k: int) -> dict[str, Any]:
+    return {"color": colour(k), "ls": DASHES[k % len(DASHES)]}
+
+
+def point_style(k: int) -> dict[str, Any]:
+    return {"color": colour(k), "marker": MARKERS[k % len(MARKERS)]}
+
+
+def curve_style(k: int, points: int) -> dict[str, Any]:
+    """Style a line through so many `points`, which are marked if they are few."""
+    return line_style(k) | (point_style(k) | {"ms": 4} if points <= 40 else {})
+
+
+def bar_style(k: int) -> dict[str, Any]:
+    return {"facecolor": colour(k), "hatch": HATCHES[k % len(HATCHES)], "edgecolor": "white", "lw": 0}
+
+
+def key(axes: Any, k: int) -> Any:
+    """Return what stands for the points of series `k` in a legend."""
+    return axes.plot([], [], ls="", ms=6, **point_style(k))[0]
+
+
+def ramp(*colours: str) -> Any:
+    """Return a colour map through `colours`: by default for signed values, from red below zero to blue above."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    return LinearSegmentedColormap.from_list("ramp", colours or (RED, "#f7f7f7", BLUE))
 
 
 @contextmanager
@@ -63,21 +110,41 @@ def log_axis(axis: Any) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
+def jitter(n: int, reach: float = 0.3, seed: Any = 0) -> Floats:
+    """Return fixed random shifts, which spread the points of one level."""
+    return np.random.default_rng(seed).uniform(-reach, reach, n)
+
+
 def thin(n: int) -> Ints:
     """Return which of `n` points to draw: all, or a fixed random sample of very many."""
     return np.arange(n) if n <= MAX_POINTS else np.sort(np.random.default_rng(0).choice(n, MAX_POINTS, replace=False))
 
 
-def scatter(axes: Any, x: Any, y: Any, **style: Any) -> None:
-    """Draw points, the smaller and fainter the more there are."""
-    size, alpha = (16, 0.7) if len(x) < 300 else (9, 0.5) if len(x) < 2000 else (5, 0.35)
-    axes.scatter(x, y, **{"s": size, "alpha": alpha, "linewidths": 0, "rasterized": len(x) > 500} | style)
+def scatter(axes: Any, x: Any, y: Any, among: int = 0, **style: Any) -> None:
+    """Draw points, the smaller and fainter the more there are: these, or all that they are drawn `among`."""
+    n = among or len(x)
+    size, alpha = (20, 0.7) if n < 300 else (11, 0.5) if n < 2000 else (6, 0.35)
+    axes.scatter(x, y, **{"s": size, "alpha": alpha, "linewidths": 0, "rasterized": n > 500} | style)
+
+
+def rug(axes: Any, x: Any) -> None:
+    """Mark values along the foot of the axes. The marks are one broken line, which is far quicker to write."""
+    x = np.unique(x)
+    style = {"color": INK, "alpha": 0.5, "lw": 0.5, "transform": axes.get_xaxis_transform()}
+    axes.plot(np.repeat(x, 3), np.tile([0, 0.025, np.nan], len(x)), rasterized=len(x) > 500, **style)
 
 
 def svg(figure: Figure) -> bytes:
-    """Return a figure as SVG, with its text as text."""
+    """Return a figure as SVG, with its text as text. Its layout is fixed from here on."""
+    import matplotlib
+
+    from fhat.display.style import STYLE
+
     image = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), matplotlib.rc_context(STYLE):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        if layout := figure.get_layout_engine():  # Left to `savefig`, this would draw the figure twice.
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
     return image.getvalue()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import Floats
-from fhat.display.figures import BLUE, COLOURS, GREY, RED, RULE, Figure, canvas, log_axis, short
+from fhat.display.figures import BLUE, GREY, RED, RULE, Figure, canvas, colour, line_style, log_axis, point_style, short
 from fhat.display.text import cell
 
 LABELLED_PATHS = 7
@@ -52,17 +52,20 @@ def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
     with canvas() as (figure, (axes,)):
         for k, name in enumerate(names):
             at = np.flatnonzero((curves == k) & np.isfinite(error))
-            at, colour = at[np.argsort(x[at])], COLOURS[k % len(COLOURS)]
+            at, marks = at[np.argsort(x[at])], point_style(k) | {"ms": 5}
             label = "cross-validated ± 1 s.e." if name is None else f"{', '.join(table.index.names[1:])} = {cell(name)}"
             if ordered:
-                axes.plot(x[at], error[at], color=colour, marker="o" if len(at) <= 40 else None, ms=4, label=label)
-                shade = {"color": colour, "alpha": 0.15 / len(names) ** 0.5, "lw": 0}
+                every = 1 if len(at) <= 40 else [] if name is None else len(at) // 10
+                axes.plot(x[at], error[at], markevery=every, label=label, **marks)
+                shade = {"color": colour(k), "alpha": 0.15 / len(names) ** 0.5, "lw": 0}
                 axes.fill_between(x[at], (error - se)[at], (error + se)[at], **shade)
             else:
-                axes.errorbar(x[at], error[at], np.nan_to_num(se[at]), fmt="o", color=colour, ms=5, label=label)
+                axes.errorbar(x[at], error[at], np.nan_to_num(se[at]), ls="", label=label, **marks)
             if "train_error" in table:
                 train, style = table["train_error"].to_numpy()[at], "--" if ordered else "x"
-                axes.plot(x[at], train, style, color=GREY if name is None else colour, label=None if k else "training")
+                axes.plot(
+                    x[at], train, style, color=GREY if name is None else colour(k), label=None if k else "training"
+                )
         best = int(np.nanargmin(error))
         axes.axhline(error[best] + se[best], color=GREY, lw=0.8, ls=":", label="least error + 1 s.e.")
         axes.plot(
@@ -101,10 +104,10 @@ def coefficient_path_figure(
         for k, axes in enumerate(panels):
             axes.plot(lams[order], coef[order, k][:, ranked[LABELLED_PATHS:300]], color=RULE, lw=0.8)
             lines = [
-                axes.plot(lams[order], coef[order, k, j], color=c)[0]
-                for j, c in zip(ranked[:LABELLED_PATHS], COLOURS, strict=False)
+                axes.plot(lams[order], coef[order, k, j], **line_style(rank))[0]
+                for rank, j in enumerate(ranked[:LABELLED_PATHS])
             ]
-            marker = axes.axvline(chosen, color=GREY, ls="--", lw=1)
+            marker = axes.axvline(chosen, color=GREY, lw=1)
             log_axis(axes.xaxis)
             if len(set(sizes := np.count_nonzero(coef[order, k], axis=1))) > 1:
                 at = np.unique(np.linspace(0, len(order) - 1, 12 if len(panels) == 1 else 6).round().astype(int))
@@ -113,7 +116,8 @@ def coefficient_path_figure(
                 above.minorticks_off()
                 above.set_xlabel("coefficients that are not zero")
             title = f"Class {short(classes[k])}" if len(panels) > 1 else "Coefficients along the path"
-            axes.set(xlabel="lam", ylabel="coefficient per standard deviation", title=title)
+            axes.set(xlabel="lam", ylabel="coefficient per standard deviation")
+            axes.set_title(title, pad=38 if axes.child_axes else None)
         labels = [short(names[j]) for j in ranked[:LABELLED_PATHS]]
         figure.legend([*lines, marker], [*labels, "chosen lam"], loc="outside right center")
     return figure

@@ -8,7 +8,22 @@ import pandas as pd
 from scipy import special
 
 from fhat.core.arrays import Array, Floats, Ints
-from fhat.display.figures import BLUE, COLOURS, GREY, INK, RED, RULE, Figure, canvas, scatter, short, thin
+from fhat.display.figures import (
+    BLUE,
+    GREY,
+    INK,
+    RED,
+    RULE,
+    Figure,
+    canvas,
+    colour,
+    jitter,
+    line_style,
+    point_style,
+    scatter,
+    short,
+    thin,
+)
 
 NAMED_ROWS = 3
 EXTREME_ROWS = 50  # Drawn even when the rest are thinned.
@@ -137,17 +152,16 @@ def effect_figure(effects: list[Effect], ylabel: str, level: float) -> Figure:
             at = np.arange(len(effect.at)) if discrete else effect.at
             if effect.points is not None:
                 x, y = effect.points
-                scatter(axes, x + discrete * np.random.default_rng(0).uniform(-0.2, 0.2, len(x)), y, color=RULE)
+                scatter(axes, x + discrete * jitter(len(x), 0.2), y, color=RULE)
             lines = []
             for k, (fit, lower, upper) in enumerate(band.T for band in effect.curves.values()):
-                colour = COLOURS[k % len(COLOURS)]
                 if discrete:
                     dodged = at + 0.5 * ((k + 0.5) / len(effect.curves) - 0.5)
-                    axes.vlines(dodged, lower, upper, color=colour)
-                    lines += axes.plot(dodged, fit, "o", color=colour, ms=5)
+                    axes.vlines(dodged, lower, upper, color=colour(k))
+                    lines += axes.plot(dodged, fit, ls="", ms=5, **point_style(k))
                 else:
-                    axes.fill_between(at, lower, upper, color=colour, alpha=0.2, lw=0)
-                    lines += axes.plot(at, fit, color=colour)
+                    axes.fill_between(at, lower, upper, color=colour(k), alpha=0.2, lw=0)
+                    lines += axes.plot(at, fit, **line_style(k))
             if discrete:
                 names = [short(name, 18) for name in effect.at]
                 crowded = len(names) * (max(map(len, names)) + 1) > (60 if len(grid) == 1 else 30)

@@ -38,8 +38,8 @@ def bias_variance_figure(table: pd.DataFrame) -> Figure:
         "error": ("test error", {"color": RED, "marker": "o", "ms": 4, "lw": 2}),
         "train_error": ("training error", {"color": GREY, "ls": "--"}),
         "noise": ("noise", {"color": INK, "ls": ":", "lw": 1}),
-        "squared_bias": ("squared bias", {"color": BLUE, "marker": "o", "ms": 3}),
-        "variance": ("variance", {"color": GREEN, "marker": "o", "ms": 3}),
+        "squared_bias": ("squared bias", {"color": BLUE, "marker": "^", "ms": 5}),
+        "variance": ("variance", {"color": GREEN, "marker": "s", "ms": 4}),
     }
     with canvas(size=(7.6, 4.2)) as (figure, (axes,)):
         for column, (name, style) in curves.items():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fhat.display.figures import BLUE, GREY, RED, Figure, canvas, short
+from fhat.display.figures import BLUE, GREY, RED, Figure, canvas, curve_style, short
 
 MAX_TERMS = 40
 
@@ -46,9 +46,9 @@ def membership_figure(members: pd.DataFrame, chosen: int) -> Figure:
 def explained_figure(explained: pd.DataFrame, chosen: int) -> Figure:
     """Draw the shares of the variance of `x` and `y` that the first components explain."""
     with canvas() as (figure, (axes,)):
-        for column, name in (("x", "predictors"), ("y", "response")):
-            axes.plot(explained[column], marker="o" if len(explained) <= 40 else None, markersize=4, label=name)
-        axes.axvline(chosen, color=GREY, ls="--", lw=1, label=f"chosen: {chosen}")
+        for k, (column, name) in enumerate((("x", "predictors"), ("y", "response"))):
+            axes.plot(explained[column], label=name, **curve_style(k, len(explained)))
+        axes.axvline(chosen, color=GREY, lw=1, label=f"chosen: {chosen}")
         axes.xaxis.get_major_locator().set_params(integer=True)
         axes.set(xlabel="components", ylabel="share of the training variance", title="Variance explained")
         axes.set_ylim(0, 1.03)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fhat.core.arrays import Floats
-from fhat.display.figures import BLUE, GREY, INK, RULE, Figure, canvas, scatter, short, thin
+from fhat.display.figures import BLUE, GREY, RULE, Figure, canvas, jitter, rug, scatter, short, thin
 
 MAX_NAMED_LEVELS = 30
 
@@ -35,7 +35,7 @@ def panel_figure(panels: Sequence[Panel], ylabel: str, *, centred: bool) -> Figu
             if centred:
                 axes.axhline(0, color=RULE, lw=0.8, zorder=0)
             if panel.levels is None:
-                _draw_curve(axes, panel, rug=centred)
+                _draw_curve(axes, panel, with_rug=centred)
             else:
                 _draw_levels(axes, panel)
             axes.set_xlabel(short(panel.axis) if panel.levels is None else "")
@@ -50,15 +50,13 @@ def panel_figure(panels: Sequence[Panel], ylabel: str, *, centred: bool) -> Figu
     return figure
 
 
-def _draw_curve(axes: Any, panel: Panel, *, rug: bool) -> None:
+def _draw_curve(axes: Any, panel: Panel, *, with_rug: bool) -> None:
     if panel.x is not None:
         shown = thin(len(panel.x))
         if panel.y is not None:
             scatter(axes, panel.x[shown], panel.y[shown], color=RULE)
-        if rug:
-            marks = np.unique(panel.x[shown])
-            style = {"color": INK, "alpha": 0.4, "lw": 0.5, "rasterized": len(marks) > 500}
-            axes.vlines(marks, 0, 0.025, transform=axes.get_xaxis_transform(), **style)
+        if with_rug:
+            rug(axes, panel.x[shown])
     axes.fill_between(panel.grid, panel.fit - panel.margin, panel.fit + panel.margin, color=BLUE, alpha=0.25, lw=0)
     axes.plot(panel.grid, panel.fit, color=BLUE)
     axes.locator_params(axis="x", nbins=5)
@@ -68,8 +66,7 @@ def _draw_levels(axes: Any, panel: Panel) -> None:
     levels = [short(level, 18) for level in panel.levels or ()]
     if panel.x is not None and panel.y is not None:
         shown = thin(len(panel.x))
-        jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(shown))
-        scatter(axes, panel.x[shown] + jitter, panel.y[shown], color=RULE)
+        scatter(axes, panel.x[shown] + jitter(len(shown)), panel.y[shown], color=RULE)
     axes.errorbar(panel.grid, panel.fit, panel.margin, fmt="o", color=BLUE, ms=4 if len(levels) < 15 else 2)
     axes.set_xlim(-0.6, len(levels) - 0.4)
     named = slice(None, None, 1 + len(levels) // MAX_NAMED_LEVELS)

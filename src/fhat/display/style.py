@@ -33,12 +33,15 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
+    "axes.titley": 1.0,  # Or each drawing would measure all the ticks again, to place it.
     "axes.titleweight": "bold",
     "axes.formatter.use_mathtext": False,
     "font.family": ["DejaVu Sans", *_FONTS, "sans-serif"],
     "font.size": 10,
+    "hatch.linewidth": 0.6,
     "legend.fontsize": 9,
     "legend.frameon": False,
+    "legend.handlelength": 2.8,  # Long enough to show a pattern of dashes.
     "lines.linewidth": 1.6,
     "savefig.dpi": 130,
     "svg.fonttype": "none",  # The browser sets the text, so it is legible in any script.

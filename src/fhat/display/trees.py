@@ -8,7 +8,20 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import Array, Floats
-from fhat.display.figures import BLUE, COLOURS, GREY, INK, Figure, canvas, scatter, short
+from fhat.display.figures import (
+    BLUE,
+    GREY,
+    INK,
+    Figure,
+    canvas,
+    colour,
+    curve_style,
+    jitter,
+    key,
+    point_style,
+    scatter,
+    short,
+)
 
 
 class Branch(NamedTuple):
@@ -43,7 +56,7 @@ def tree_figure(root: Branch, title: str, classes: Array | None) -> Figure:
 
     def fill(shade: float) -> Any:
         strength = 0.3 if classes is not None else 0.06 + 0.5 * (shade - shades.min()) / (np.ptp(shades) or 1)
-        return 1 - strength * (1 - np.array(to_rgb(BLUE if classes is None else COLOURS[int(shade) % len(COLOURS)])))
+        return 1 - strength * (1 - np.array(to_rgb(BLUE if classes is None else colour(int(shade)))))
 
     with canvas(size=size) as (figure, (axes,)):
         places = iter(range(len(depths)))
@@ -75,13 +88,12 @@ def partition_figure(
 ) -> Figure:
     """Draw each cell's shade, the borders between `leaves`, and `points`: two coordinates and a response."""
     from matplotlib.colors import ListedColormap
-    from matplotlib.patches import Patch
 
     if classes is None:
         low, high = np.quantile(np.r_[shades.ravel(), points[:, 2]], [0, 1])
         scale = {"cmap": "viridis", "vmin": low, "vmax": high}
     else:
-        colours = [COLOURS[k % len(COLOURS)] for k in range(len(classes))]
+        colours = [colour(k) for k in range(len(classes))]
         scale = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(classes) - 0.5}
     with canvas(size=(6.8, 4.6)) as (figure, (axes,)):
         x, y = across.edges, up.edges
@@ -90,12 +102,12 @@ def partition_figure(
         axes.vlines(x[column + 1], y[row], y[row + 1], color=INK, lw=0.9)
         row, column = np.nonzero(np.diff(leaves, axis=0))
         axes.hlines(y[row + 1], x[column], x[column + 1], color=INK, lw=0.9)
-        jitter = np.random.default_rng(0).uniform(-0.35, 0.35, (len(points), 2)) * [
-            bool(across.labels),
-            bool(up.labels),
-        ]
-        if len(points):
-            scatter(axes, *(points[:, :2] + jitter).T, c=points[:, 2], alpha=0.9, **scale)
+        xy = points[:, :2] + jitter(2 * len(points), 0.35).reshape(-1, 2) * [bool(across.labels), bool(up.labels)]
+        if classes is None:
+            scatter(axes, *xy.T, c=points[:, 2], alpha=0.9, **scale)
+        else:
+            for k in range(len(classes)):
+                scatter(axes, *xy[points[:, 2] == k].T, among=len(xy), alpha=0.9, **point_style(k))
         for axis, column_axis in ((axes.xaxis, across), (axes.yaxis, up)):
             axis.set_label_text(short(column_axis.name))
             if (labels := column_axis.labels) and len(labels) <= 30:
@@ -104,10 +116,9 @@ def partition_figure(
         if classes is None:
             figure.colorbar(mesh, ax=axes, label=short(response))
         else:
-            patches = [
-                Patch(color=colour, label=short(name)) for name, colour in zip(classes[:16], colours, strict=False)
-            ]
-            figure.legend(handles=patches, title=short(response), loc="outside right center")
+            names = [short(name) for name in classes[:16]]
+            keys = [key(axes, k) for k in range(len(names))]
+            figure.legend(keys, names, title=short(response), loc="outside right center")
         axes.set_title("The tree's partition")
     return figure
 
@@ -115,8 +126,8 @@ def partition_figure(
 def staged_figure(errors: pd.DataFrame, loss: str, title: str) -> Figure:
     """Draw each column of errors against the number of trees, which is the index."""
     with canvas() as (figure, (axes,)):
-        for name, values in errors.items():
-            axes.plot(errors.index, values, label=name, marker="o" if len(errors) <= 20 else None, markersize=4)
+        for k, (name, values) in enumerate(errors.items()):
+            axes.plot(errors.index, values, label=name, **curve_style(k, len(errors)))
         axes.xaxis.get_major_locator().set_params(integer=True)
         axes.set(xlabel="number of trees", ylabel=loss, title=title)
         axes.legend()

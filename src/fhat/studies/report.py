@@ -204,7 +204,7 @@ def _predictors(study: Study) -> list[Content]:
             Picture(effects.plot(), "The mean prediction as one column varies, with the others as they are.")
         )
     name = next((name for name in study.leaderboard.index if study.outcomes[name].candidate.family == "additive"), None)
-    if name and "terms" in (additive := study.fitted(name)).plot_kinds:
+    if name not in (None, study.recommended) and "terms" in (additive := study.fitted(name)).plot_kinds:
         content += [
             Heading(f"As the additive model {name} sees it"),
             Picture(additive.plot("terms"), CAPTIONS["terms"]),
