@@ -26,7 +26,7 @@ _OTHER_ENCODINGS = (
     "cp1250 (Central European), cp1251 (Cyrillic), gb18030 (Chinese), cp932 (Japanese), cp949 (Korean) or utf-16-le"
 )
 _NOT_ASCII = re.compile(r"[A-Za-z]{0,12}[^\0-\x7f]\w{0,12}")
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\x00": lzma}
+COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\x00": lzma}
 _SMALLER = "use fewer rows or columns"
 
 
@@ -38,7 +38,7 @@ def contents(path: Path) -> pa.Buffer:
             data = pa.py_buffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
         else:  # A pipe tells its size only at its end.
             data = _drain(stream, lambda: 1)
-    for magic, module in _COMPRESSIONS.items():
+    for magic, module in COMPRESSIONS.items():
         if starts_with(data, magic):
             source = pa.BufferReader(data)
             try:

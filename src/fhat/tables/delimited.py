@@ -35,28 +35,42 @@ _SEVERAL_CELLS = re.compile(r"[\t;|]|,(?! )|\" \"|\d {2,}[-\d]|\d [-\d]+\.")
 
 
 def read_delimited(
-    text: pa.Buffer, separator: str | None, header: int | None, repair: bool, verbatim: Collection[str]
+    text: pa.Buffer,
+    separator: str | None,
+    header: int | None,
+    repair: bool,
+    verbatim: Collection[str],
+    skipped: int = 0,
+    floats: bool = True,
 ) -> Grid:
-    """Split UTF-8 text into a grid. The columns whose `column_key` is in `verbatim` are sure to stay text."""
+    """Split UTF-8 text into a grid. The columns whose `column_key` is in `verbatim` are sure to stay text.
+
+    So are all, without `floats`. The text may be a block of a file, whose row numbers are greater by `skipped`.
+    """
     csv.field_size_limit(2**31 - 1)
     text = with_doubled_quotes(text, [separator] if separator else SEPARATORS, repair)
     lines = _first_lines(text, (header or 0) + TOP_ROWS)
-    if separator is None:
-        separator = _find_separator(lines)
-        separator = _space_or_none(lines, verbatim) if separator == SPACE else separator
+    separator = separator or separator_of(text, header, verbatim)
     top = _split(lines, separator)
     header = find_header(top, header)
     names = top[header - 1] if header else [""] * usual_width(top)
-    if len(text) > LARGE and (
-        columns := _read_even(text, lines, separator, header, _types(names, top[header:], verbatim))
-    ):
-        grid = Grid(names, columns, pd.RangeIndex(header + 1, header + 1 + len(columns[0])))
+    body = top[header:] if floats else []
+    if len(text) > LARGE and (columns := _read_even(text, lines, separator, header, _types(names, body, verbatim))):
+        grid = Grid(names, columns, pd.RangeIndex(len(columns[0])) + (skipped + header + 1))
     else:
         require_memory(20 * len(text), "Reading this uneven or space-separated text", "save it as plain CSV")
-        rows = _split_all(text, separator, repair)
-        grid = Grid.of_rows([*top[:header], *rows[header:]], header, repair)
+        rows = _split_all(text, separator, repair, skipped)
+        grid = Grid.of_rows([*top[:header], *rows[header:]], header, repair, skipped)
     # Semicolons are what a spreadsheet writes where the comma is the decimal mark, but not only there.
     return replace(grid, decimal=None if separator == ";" else ".", parted_by_commas=separator == ",")
+
+
+def separator_of(text: pa.Buffer, header: int | None, verbatim: Collection[str]) -> str:
+    """Return the separator that the first rows of a text show."""
+    csv.field_size_limit(2**31 - 1)
+    lines = _first_lines(text, (header or 0) + TOP_ROWS)
+    separator = _find_separator(lines)
+    return _space_or_none(lines, verbatim) if separator == SPACE else separator
 
 
 def _lines(text: pa.Buffer) -> Iterator[str]:
@@ -153,11 +167,12 @@ def _with_row_names(rows: list[Row], lines: list[str], separator: str) -> list[R
     return [["", *names], *rows[1:]] if values_follow and as_r_writes and not fractions else rows
 
 
-def _split_all(text: pa.Buffer, separator: str, repair: bool) -> list[Row]:
+def _split_all(text: pa.Buffer, separator: str, repair: bool, skipped: int) -> list[Row]:
     reader = _reader(_lines(text), separator)
     rows = _without_rules(reader)
     if reader.line_num == len(rows) or (row := _unclosed_quote(text, separator)) is None:  # type: ignore[attr-defined]
         return rows
+    row += skipped
     if not repair:
         raise DataError(
             f"A quote in row {row} is not closed, and would swallow the rows below: close it, or pass {REPAIR} to "

@@ -34,15 +34,15 @@ class Grid:
     parted_by_commas: bool = False
 
     @classmethod
-    def of_rows(cls, rows: Sequence[Row], header: int, repair: bool) -> "Grid":
-        """Take the rows under row number `header`."""
-        body = {number: row for number, row in enumerate(rows[header:], header + 1) if "".join(row).strip()}
+    def of_rows(cls, rows: Sequence[Row], header: int, repair: bool, skipped: int = 0) -> "Grid":
+        """Take the rows under row number `header`. Their numbers in the file are greater by `skipped`."""
+        body = {number: row for number, row in enumerate(rows[header:], skipped + header + 1) if "".join(row).strip()}
         names = list(rows[header - 1]) if header else [""] * usual_width(rows)
         if len(names) > 1:
             _drop_notes(body, len(names))
             _refuse_ragged(body, names, repair)
         elif body:  # In a lone column, an empty row is a gap.
-            body = {number: rows[number - 1] for number in range(min(body), max(body) + 1)}
+            body = {number: rows[number - skipped - 1] for number in range(min(body), max(body) + 1)}
             _refuse_ragged({number: row for number, row in body.items() if row}, names, repair=False)
         even = (row if len(row) == len(names) else (row + [""] * len(names))[: len(names)] for row in body.values())
         columns = list(zip(*even, strict=True)) or [()] * len(names)

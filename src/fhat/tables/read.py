@@ -73,21 +73,7 @@ def read_table(
     ...     read_table(file).to_dict("list")
     {'zip': ['01234', '75001'], 'price': [1234.5, nan]}
     """
-    check_choice("decimal (--decimal)", decimal, (".", ",", None))
-    check_choice("dates (--dates)", dates, ("dmy", "mdy", "ymd", None))
-    if header is not None:
-        check_number("header (--header)", header, 0, 10**6, whole=True)
-    separator = separator and _SEPARATOR_NAMES.get(separator, separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise OptionError(
-            f"separator (--separator) must be one character, 'tab', 'space' or 'none', not {separator!r}."
-        )
-    gaps = [gaps] if isinstance(gaps, str | float | int) else gaps
-    known = {
-        column_key(str(name)): {some} if isinstance(some, str) else set(map(label_of, some))
-        for name, some in (levels or {}).items()
-    }
-    conventions = _Conventions(checked_kinds(kinds), [label_of(gap).strip() for gap in gaps], known, decimal, dates)
+    conventions = Conventions.of(kinds, gaps, levels, header, separator, decimal, dates, encoding, repair)
     if not Path(path).expanduser().is_file() and (files := parts.parquet_files(Path(path))):
         return conventions.blank_gaps(parts.read_whole(files, numbered))
     try:
@@ -101,30 +87,71 @@ def read_table(
             grid = read_workbook(data, sheet, header, repair)
         else:
             _refuse_other_forms(data)
-            verbatim = {
-                column_key(str(name)) for name, kind in conventions.kinds.items() if _SORTS.get(kind) != "number"
-            }
-            grid = read_delimited(as_utf8(data, encoding), separator, header, repair, {*verbatim, *known})
+            grid = read_delimited(as_utf8(data, encoding), conventions.separator, header, repair, conventions.verbatim)
         del data
-        return conventions.blank_gaps(_indexed(conventions.read(grid.tidied(repair)), numbered, header != 0))
+        return conventions.table(grid.tidied(repair), numbered)
     except DataError as error:
         raise DataError(f"Cannot read {str(path)!r}. {error}") from error.__cause__
 
 
 def blank_gaps(frame: pd.DataFrame, gaps: Iterable[str]) -> pd.DataFrame:
     """Blank the values that stand for a gap, as `read_table` does in Parquet."""
-    return _Conventions({}, [label_of(gap).strip() for gap in gaps], {}, None, None).blank_gaps(frame)
+    return Conventions.of(gaps=gaps).blank_gaps(frame)
 
 
 @dataclass(frozen=True)
-class _Conventions:
-    """What the user says of the cells."""
+class Conventions:
+    """What the user says of the file and its cells."""
 
     kinds: dict[str, Kind]
     gaps: list[str]
     levels: dict[str, set[str]]
     decimal: str | None
     dates: str | None
+    header: int | None
+    separator: str | None
+    encoding: str | None
+    repair: bool
+
+    @classmethod
+    def of(
+        cls,
+        kinds: Mapping[str, str] | None = None,
+        gaps: Iterable[str | float] = (),
+        levels: Mapping[str, Iterable[str]] | None = None,
+        header: int | None = None,
+        separator: str | None = None,
+        decimal: str | None = None,
+        dates: str | None = None,
+        encoding: str | None = None,
+        repair: bool = False,
+    ) -> "Conventions":
+        """Check the options of `read_table`."""
+        check_choice("decimal (--decimal)", decimal, (".", ",", None))
+        check_choice("dates (--dates)", dates, ("dmy", "mdy", "ymd", None))
+        if header is not None:
+            check_number("header (--header)", header, 0, 10**6, whole=True)
+        separator = separator and _SEPARATOR_NAMES.get(separator, separator)
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+            raise OptionError(
+                f"separator (--separator) must be one character, 'tab', 'space' or 'none', not {separator!r}."
+            )
+        gaps = [gaps] if isinstance(gaps, str | float | int) else gaps
+        known = {
+            column_key(str(name)): {some} if isinstance(some, str) else set(map(label_of, some))
+            for name, some in (levels or {}).items()
+        }
+        labels = [label_of(gap).strip() for gap in gaps]
+        return cls(checked_kinds(kinds), labels, known, decimal, dates, header, separator, encoding, repair)
+
+    @property
+    def verbatim(self) -> set[str]:
+        """The `column_key` of each column that is known not to hold numbers."""
+        others = (name for name, kind in self.kinds.items() if _SORTS.get(kind) != "number")
+        return {*(column_key(str(name)) for name in others), *self.levels}
+
+    def table(self, grid: Grid, numbered: bool) -> pd.DataFrame:
+        return self.blank_gaps(_indexed(self.read(grid), numbered, self.header != 0))
 
     def read(self, grid: Grid) -> pd.DataFrame:
         kinds = self._kinds_of(grid.names)
