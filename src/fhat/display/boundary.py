@@ -83,8 +83,8 @@ def boundary_figure(
         handles = []
         for k, name in enumerate(names):
             rows = shown[truth.spread(np.array(truth.labels) == name, False)]
-            crowd = {"s": 16 if len(shown) < 500 else 7, "zorder": 2 - len(rows) / len(shown)}  # Rare classes on top.
-            scatter(axes, x.places[rows], y.places[rows], **point_style(k), **crowd)
+            rare_on_top = 2 - len(rows) / len(shown)
+            scatter(axes, x.places[rows], y.places[rows], among=len(shown), zorder=rare_on_top, **point_style(k))
             handles.append(key(axes, k))
         labels = [short(name, 20) for name in names[:MAX_LABELS]]
         del handles[MAX_LABELS:]

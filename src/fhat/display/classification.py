@@ -39,7 +39,7 @@ def confusion_figure(table: pd.DataFrame) -> Figure:
         axes.imshow(shares, cmap=ramp("#f7f7f7", BLUE), vmin=0, vmax=1)
         if k <= MAX_CLASSES:
             for (i, j), share in np.ndenumerate(shares):
-                text = cell(counts[i, j]) + (f"\n{share:.1%}" if k <= 6 else "")
+                text = cell(counts[i, j]) + (f"\n{share:.1%}" if k <= 6 and share else "")
                 ink = "white" if share > 0.7 else INK
                 axes.text(j, i, text, ha="center", va="center", color=ink, size=10 if k <= 6 else 7)
             names = [short(name, 16) for name in table.index]
@@ -131,7 +131,9 @@ def densities_figure(panels: Mapping[str, pd.DataFrame]) -> Figure:
                 axes.set_xticks(range(len(table)), [short(level, 12) for level in table.index], rotation=30, ha="right")
             axes.set(xlabel=short(name), ylabel="density" if numeric else "share of the class")
         names = [short(name, 20) for name in table.columns[:MAX_CLASSES]]
-        handles = list(zip(*keys.values(), strict=True))[:MAX_CLASSES]  # A curve beside a bar, where there are both.
+        handles: Any = list(zip(*keys.values(), strict=True))[
+            :MAX_CLASSES
+        ]  # A curve beside a bar, where there are both.
         figure.legend(
             handles, names, loc="outside right center", handler_map={tuple: HandlerTuple(None)}, handlelength=4
         )

@@ -37,7 +37,7 @@ def dependence_figure(curves: Sequence[Curve], means: pd.DataFrame, quantity: st
     with canvas(len(curves), columns, sharey=True) as (figure, panels):
         for axes, curve, end in zip(panels, curves, ends, strict=True):
             x = curve.place(axes.xaxis)
-            for k, (name, values) in enumerate(means.iloc[end - len(x) : end].items()):
+            for k, values in enumerate(means.iloc[end - len(x) : end].to_numpy().T):
                 axes.plot(x, values, **(point_style(k) | {"ls": ""} if curve.is_factor else line_style(k)))
             if curve.is_factor:
                 axes.set_xlim(-0.6, len(x) - 0.4)

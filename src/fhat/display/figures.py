@@ -120,7 +120,7 @@ def thin(n: int) -> Ints:
     return np.arange(n) if n <= MAX_POINTS else np.sort(np.random.default_rng(0).choice(n, MAX_POINTS, replace=False))
 
 
-def scatter(axes: Any, x: Any, y: Any, among: int = 0, **style: Any) -> None:
+def scatter(axes: Any, x: Any, y: Any, *, among: int = 0, **style: Any) -> None:
     """Draw points, the smaller and fainter the more there are: these, or all that they are drawn `among`."""
     n = among or len(x)
     size, alpha = (20, 0.7) if n < 300 else (11, 0.5) if n < 2000 else (6, 0.35)

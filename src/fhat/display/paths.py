@@ -55,7 +55,7 @@ def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
             at, marks = at[np.argsort(x[at])], point_style(k) | {"ms": 5}
             label = "cross-validated ± 1 s.e." if name is None else f"{', '.join(table.index.names[1:])} = {cell(name)}"
             if ordered:
-                every = 1 if len(at) <= 40 else [] if name is None else len(at) // 10
+                every: Any = 1 if len(at) <= 40 else [] if name is None else len(at) // 10
                 axes.plot(x[at], error[at], markevery=every, label=label, **marks)
                 shade = {"color": colour(k), "alpha": 0.15 / len(names) ** 0.5, "lw": 0}
                 axes.fill_between(x[at], (error - se)[at], (error + se)[at], **shade)

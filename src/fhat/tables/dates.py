@@ -103,4 +103,4 @@ def _time_of_day(parts: Cells) -> pd.Series:
     hour = hour.where(half == "", hour % 12 + 12 * (half == "pm")).where(hour <= 24)
     zone = number("zone") * 60 + number("zone_minute").where(number("zone") >= 0, -number("zone_minute"))
     seconds = (hour * 60 + number("minute") - zone) * 60 + number("second")
-    return pd.to_timedelta((seconds * 1e6).round(), unit="us").dt.as_unit("us")
+    return pd.Series((seconds * 1e6).round().to_numpy().astype("timedelta64[us]"))  # pandas 3.0 would warn of a gap.
