@@ -20,6 +20,7 @@ Whole: TypeAlias = int | np.int64
 # Numba does not promise to keep these options. They change only speed, so any that it lacks is left out.
 _LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
 _INNER = {"no_cpython_wrapper": True}
+_UNCACHED = "and will in every run, as it has nowhere to keep them: set NUMBA_CACHE_DIR to a folder that can be written"
 
 _loading = threading.RLock()
 
@@ -94,9 +95,11 @@ def _announce_compiling() -> None:
 
     def on_start(_: object, started: Any) -> None:
         nonlocal said
-        if not said and started.data["dispatcher"].py_func.__module__.startswith("fhat."):
+        dispatcher = started.data["dispatcher"]
+        if not said and dispatcher.py_func.__module__.startswith("fhat."):
             said = True
-            print("fhat is compiling the kernels that it needs, once for each installation.", file=sys.stderr)
+            when = "once for each installation" if dispatcher.stats.cache_path else _UNCACHED
+            print(f"fhat is compiling the kernels that it needs, {when}.", file=sys.stderr)
 
     listener = type("Announcer", (event.Listener,), {"on_start": on_start, "on_end": lambda *_: None})
     event.register("numba:compile", listener())
