@@ -23,6 +23,7 @@ from fhat.core.estimator import Estimator, learned, settle
 from fhat.core.files import PathLike, replacing
 from fhat.core.memory import require_memory
 from fhat.core.records import STORABLE, record
+from fhat.core.remote import is_partitioned
 
 FORMAT = "fhat model"
 FORMAT_VERSION = 1
@@ -56,7 +57,15 @@ def _digest(model: Any, archive: zipfile.ZipFile) -> str:
 
 
 def load(path: PathLike) -> Any:
-    """Open a model that `save` wrote. Nothing in the file is run, and a damaged one is refused."""
+    """Open a model that `save` wrote. Nothing in the file is run, and a damaged one is refused.
+
+    >>> import tempfile
+    >>> import fhat as fh
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fh.OLS("mpg ~ weight").fit(fh.datasets.load("Auto")).save(f"{folder}/auto.fhat")
+    ...     fh.load(f"{folder}/auto.fhat").predict({"weight": 3000}).round(1)
+    array([23.3])
+    """
     name = repr(str(path))
     with Path(path).expanduser().open("rb") as stream:
         if stream.read(2) != b"PK":
@@ -132,8 +141,10 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
             return {"frame": many([columns, value.index, value.columns])}
         case Estimator() if STORABLE.get(kind) is type(value):
             options = value.get_params(deep=False)
-            if hasattr(options.get("cv"), "get_n_splits"):
-                options["cv"] = Unsaved(repr(options["cv"]))
+            if hasattr(cv := options.get("cv"), "get_n_splits"):
+                options["cv"] = Unsaved(repr(cv))
+            elif any(map(is_partitioned, (cv, getattr(cv, "group", None), getattr(cv, "time", None)))):
+                options["cv"] = Unsaved("a column of a Dask DataFrame")
             settle(value)
             return {kind: named(options | learned(value))}
         case _ if STORABLE.get(kind) is type(value):

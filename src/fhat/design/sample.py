@@ -75,29 +75,40 @@ def gather(
     else:
         resolved = Formula.of_columns(given, source.names)
 
-    table = source.table(resolved.columns, rows)
-    targets = () if task == "unsupervised" else columns_in(resolved.response)
-    if y is not None and len(targets) == 1:
-        outcome = Table(rows, {targets[0]: _column(source, y, targets[0], rows)})
-    else:
-        outcome = source.table(targets, rows)
-
-    keep = _usable(table, outcome, missing)
+    table, outcome = read_columns(source, resolved, y, rows, task)
+    keep, gaps = usable(table, outcome, missing)
+    if gaps:
+        _report_gaps(gaps, keep, outcome)
     if not keep.all():
         table, outcome = table.take(keep, resampled=False), outcome.take(keep, resampled=False)
     if len(table) < 2 and not source.is_new:
         raise DataError("Only 1 sample (row) can be used, and a model needs at least 2.")
+    sample = with_response(resolved, table, outcome, task)
+    if sample.classes is not None and len(sample.classes) < 2 and not source.is_new:
+        name, only = label(resolved.response), label_of(sample.classes[0])
+        raise DataError(f"{name!r} has only one class, {only!r}: a classifier needs two or more.")
+    return sample
+
+
+def read_columns(source: Source, formula: Formula, y: ColumnLike, rows: Rows, task: Task) -> tuple[Table, Table]:
+    """Return the columns of the predictors, and those that the response is made from."""
+    table = source.table(formula.columns, rows)
+    targets = () if task == "unsupervised" else columns_in(formula.response)
+    if y is not None and len(targets) == 1:
+        return table, Table(rows, {targets[0]: _column(source, y, targets[0], rows)})
+    return table, source.table(targets, rows)
+
+
+def with_response(formula: Formula, table: Table, outcome: Table, task: Task) -> Sample:
+    """Evaluate the response, in rows that have no gap in it."""
     if task == "unsupervised":
-        return Sample(resolved, table, np.zeros(len(table)))
-    name, values = label(resolved.response), Evaluator(outcome, {})(resolved.response)
-    if not isinstance(resolved.response, Column):
+        return Sample(formula, table, np.zeros(len(table)))
+    name, values = label(formula.response), Evaluator(outcome, {})(formula.response)
+    if not isinstance(formula.response, Column):
         require_finite(values, name, table.rows)
     if task == "classification":
-        codes, classes = _classes(values, name)
-        if len(classes) < 2 and not source.is_new:
-            raise DataError(f"{name!r} has only one class, {label_of(classes[0])!r}: a classifier needs two or more.")
-        return Sample(resolved, table, codes, classes)
-    return Sample(resolved, table, _numbers(values, name))
+        return Sample(formula, table, *_classes(values, name))
+    return Sample(formula, table, _numbers(values, name))
 
 
 def require_finite(values: Values, name: str, rows: Rows, excused: Bools | None = None) -> None:
@@ -124,69 +135,78 @@ def _column(source: Source, column: ColumnLike, name: str, rows: Rows) -> Values
     return as_values(column, name, rows)
 
 
+def context_column(source: Source, column: ColumnLike, role: str, rows: Rows) -> Values:
+    """Convert the rows' weights, groups or times, which are a column or its name, and may have no gaps."""
+    name = column if isinstance(column, str) else role
+    values = _column(source, source.raw(source.position(name)) if isinstance(column, str) else column, name, rows)
+    if (gaps := gaps_in(values, name, rows)) is not None:
+        raise DataError(f"Every row needs its {role}, and {name!r} has a gap in {rows.name(gaps)}.")
+    return values
+
+
 def _context(source: Source, weights: ColumnLike, group: ColumnLike, time: ColumnLike) -> Rows:
     rows = Rows(np.arange(len(source)), source.index, resampled=source.is_new)
-
-    def read(column: ColumnLike, role: str) -> Values:
-        name = column if isinstance(column, str) else role
-        values = _column(source, source.raw(source.position(name)) if isinstance(column, str) else column, name, rows)
-        if (gaps := gaps_in(values, name, rows)) is not None:
-            raise DataError(f"Every row needs its {role}, and {name!r} has a gap in {rows.name(gaps)}.")
-        return values
-
+    if weights is not None and not (weights := weights_of(source, weights, rows)).any():
+        raise DataError("sample_weight is zero in every row: at least some weights must be positive.")
     return replace(
         rows,
-        weights=None if weights is None else _weights(read(weights, "sample_weight"), rows),
-        group=None if group is None else Factor.of(read(group, "group")).codes,
-        time=None if time is None else _ranks(read(time, "time")),
+        weights=weights,
+        group=None if group is None else Factor.of(context_column(source, group, "group", rows)).codes,
+        time=None if time is None else _ranks(context_column(source, time, "time", rows)),
     )
 
 
-def _weights(values: Values, rows: Rows) -> Floats:
-    weights = _numbers(values, "sample_weight")
+def weights_of(source: Source, column: ColumnLike, rows: Rows) -> Floats:
+    weights = _numbers(context_column(source, column, "sample_weight", rows), "sample_weight")
     if (weights < 0).any():
         raise DataError(f"sample_weight is negative in {rows.name(weights < 0)}: weights must be zero or more.")
-    if not weights.any():
-        raise DataError("sample_weight is zero in every row: at least some weights must be positive.")
     return weights
 
 
 def _ranks(time: Values) -> Ints:
     """Rank times. Text sorts rightly only as ISO dates, or in a categorical's own order."""
     if isinstance(time, Factor) and time.labels == sorted(time.labels):
-        moments = pd.to_datetime(time.labels, format="ISO8601", errors="coerce", utc=True)
-        if moments.hasnans:
-            example = time.labels[int(moments.isna().argmax())]
-            raise DataError(f"The time {example!r} is text with no clear order: give times as dates or numbers.")
-        time = time.spread(moments.asi8, 0)
+        time = moments_of(time)
     return Factor.of(time).codes
 
 
-def _usable(table: Table, outcome: Table, missing: Missing) -> Bools:
-    """Return which rows to keep, and warn of those that gaps cost. A row of weight zero is no observation."""
+def moments_of(time: Factor) -> Ints:
+    """Read ISO dates as microseconds."""
+    moments = pd.to_datetime(time.labels, format="ISO8601", errors="coerce", utc=True)
+    if moments.hasnans:
+        example = time.labels[int(moments.isna().argmax())]
+        raise DataError(f"The time {example!r} is text with no clear order: give times as dates or numbers.")
+    return time.spread(moments.as_unit("us").asi8, 0)
+
+
+def usable(table: Table, outcome: Table, missing: Missing) -> tuple[Bools, dict[str, Bools]]:
+    """Return which rows to keep, and those that each column's gaps cost. A row of weight zero is no observation."""
     keep = np.ones(len(table), bool) if table.rows.weights is None else table.rows.weights > 0
     gaps = table.gaps()
     gaps = outcome.gaps() | (gaps if missing in ("drop", "error") else {})
-    gaps = {name: mask for name, mask in gaps.items() if (mask & keep).any()}
+    gaps = {name: costly for name, mask in gaps.items() if (costly := mask & keep).any()}
     if not gaps:
-        return keep
-    lost = np.logical_or.reduce(list(gaps.values())) & keep
+        return keep, gaps
+    lost = np.logical_or.reduce(list(gaps.values()))
     if missing == "error":
         raise DataError(
             f"There are gaps (NaN) in {listing(gaps)}, in {table.rows.name(lost)}: "
             'fill them, or pass missing="drop" or missing="impute".'
         )
-    if (lost == keep).all():
+    return keep & ~lost, gaps
+
+
+def _report_gaps(gaps: dict[str, Bools], keep: Bools, outcome: Table) -> None:
+    if not keep.any():
         worst = sorted(gaps, key=lambda name: -gaps[name].sum())
         raise DataError(
             f"Every row has a gap (NaN), in {listing(worst, last='or')}: fill them, or leave those columns out."
         )
+    lost = int(np.logical_or.reduce(list(gaps.values())).sum())
     remedy = (
         ' Pass missing="impute" to keep those that have a response.' if gaps.keys() - outcome.columns.keys() else ""
     )
-    warn(f"fhat dropped {count(int(lost.sum()), 'row')} of {len(table):,} with gaps in {listing(gaps)}.{remedy}")
-    usable: Bools = keep & ~lost
-    return usable
+    warn(f"fhat dropped {count(lost, 'row')} of {len(keep):,} with gaps in {listing(gaps)}.{remedy}")
 
 
 def _numbers(values: Values, name: str) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
-from fhat.core.errors import DataError, count, listing, silence, warn
+from fhat.core.errors import DataError, count, silence
 from fhat.core.matrices import dense
 from fhat.core.records import Finding
 from fhat.design.blueprint import Encoding
@@ -17,7 +17,7 @@ from fhat.design.design import Design
 from fhat.display.figures import Figure
 from fhat.display.paths import coefficient_figure
 from fhat.display.summary import Block, Heading
-from fhat.models.base import Plots
+from fhat.models.base import Plots, aliased
 from fhat.models.linear import checks, coefficients, plots
 from fhat.models.linear.coefficients import INTERCEPT
 from fhat.models.linear.nested import deviance_test
@@ -155,14 +155,11 @@ class LinearModel(Supervised):
             )
 
     def _aliased_findings(self) -> list[Finding]:
-        if (kept := self._unscaled.free[1:]).all():
-            return []
-        names = listing(np.array(self.blueprint_.names)[~kept])
-        return [Finding("aliased", f"Left out {names}: constant, or a linear combination of earlier columns.")]
+        kept = self._unscaled.free[1:]
+        return [] if kept.all() else aliased(np.array(self.blueprint_.names)[~kept])
 
     def _warn_of_fit(self) -> None:
-        for finding in self._fit_findings():
-            warn(finding.message)
+        self._warn(self._fit_findings())
 
     def _coefficient_index(self, names: list[str]) -> pd.Index:
         return pd.Index(names)
