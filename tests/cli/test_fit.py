@@ -18,6 +18,28 @@ def test_the_default_model_suits_the_response(fit, d, formula, cls):
     assert str(cls(formula).fit(d).summary()).split("Findings")[0] in fit(formula).stdout
 
 
+@pytest.mark.parametrize(
+    ("arguments", "model"),
+    [
+        (["y ~ s(x) + g"], fh.GAM()),
+        (["sold ~ s(x)"], fh.GAM(family="binomial")),
+        (["I(1 * (y > 1)) ~ x"], fh.Logistic()),
+        (["y ~ x", "--model", "Tree"], fh.TreeRegressor()),
+        (["sold ~ x", "--model", "knn"], fh.KNNClassifier()),
+    ],
+)
+def test_the_model_follows_the_formula_and_a_study_s_names(fit, d, arguments, model):
+    assert str(model.clone(formula=arguments[0]).fit(d).summary()).split("Findings")[0] in fit(*arguments).stdout
+
+
+def test_advice_is_also_given_as_a_flag(fit):
+    assert "--set cov=HC3" in fit("I(w * w * y) ~ w").stderr
+
+
+def test_the_version_is_shown():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"fhat {fh.__version__}\n"
+
+
 def test_options_and_weights_reach_the_saved_model(fit, d):
     options = ["--set", "lam=1,0.1,1e-2", "--set", "rule=1se", "--set", "penalty_factor={'g': 0}", "--weights", "w"]
     assert fit("y ~ x + g", "--model", "lasso", *options, "--out", "m.fhat").exit_code == 0

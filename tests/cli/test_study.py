@@ -42,6 +42,12 @@ def test_study_then_predict_gives_the_librarys_numbers(target, model, columns, d
     assert_array_equal(predicted.prediction, fh.study(d, target, models=[model]).model.predict(d))
 
 
+def test_columns_to_drop_may_be_parted_by_commas_or_hold_one(d, folder):
+    d.assign(**{"a,b": d.x}).to_csv("d.csv", index=False)
+    assert run("study d.csv --target y --models OLS --drop z,g --drop a,b --budget 1e-9").exit_code == 0
+    assert list(json.loads((folder / "d-study" / "study.json").read_text())["columns_left_out"]) == ["z", "g", "a,b"]
+
+
 def test_predict_keeps_every_row_and_flags_a_new_level(d, folder):
     run("study d.csv --target y --models OLS")
     d[:3].assign(g=["a", "zebra", "b"], id=["=1+1", "q", "r"]).to_csv("new.csv", index=False)

@@ -90,6 +90,6 @@ def test_a_killed_runs_draft_is_cleared_away(d, tmp_path):
 def test_the_leaderboard_is_written_to_one_precision():
     board = pd.DataFrame({"error": [0.021384, 0.0322], "gap": [9.7e-5, 0.0108], "seconds": [12.345, 0.0123]})
     assert leaderboard_table(board).to_numpy().tolist() == [
-        ["0.02138", "0.00010", "   12.3"],
-        ["0.03220", "0.01080", "    0.0"],
+        ["0.02138", "0.00010", "12.3"],
+        ["0.03220", "0.01080", "0.0"],
     ]

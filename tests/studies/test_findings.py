@@ -44,7 +44,7 @@ def test_a_leak_is_found_in_a_pattern_of_gaps_and_said_before_the_scores(d):
 
 def test_copies_stay_in_one_fold_also_across_groups(d):
     table = pd.concat([d, d[:30]], ignore_index=True).assign(site=np.arange(270) // 3)
-    assert "30 rows" in messages(table.drop(columns="site"), "y", "duplicates")
+    assert "30 repeat" in messages(table.drop(columns="site"), "y", "duplicates")
     for options in ({"drop": ["site"]}, {"group": "site"}):
         for train, test in problem_of(table, "y", **options).splits(None, 0):
             assert not set(table.x[train]) & set(table.x[test])

@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fhat as fh
+from fhat.core import parallel
 from fhat.studies import comparison
 
 QUICK = {"models": ["OLS", "Lasso"]}
@@ -95,10 +97,34 @@ def test_the_users_own_models_compete_and_fail_alone(d):
     }
 
 
-def test_a_spent_budget_cuts_all_but_the_baseline(d):
+def test_a_spent_budget_cuts_all_but_the_baseline_and_the_words_of_its_report(d, tmp_path):
     study = fh.study(d, "sold", budget=1e-9)
     assert list(study.leaderboard.index) == ["Baseline"]
     assert study.left_out["Forest"].startswith("Cut")
+    study.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert ("<img" in page, "no time for the figures" in page, "Brier score" in page) == (False, True, True)
+
+
+@pytest.mark.parametrize("cv", [0.2, 2, 10])
+def test_a_budget_leaves_time_for_the_last_fit(d, cv, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+
+    class Slow(fh.OLS):
+        def _fit(self, design):
+            for _ in range(len(design)):  # A second a row.
+                now[0] += 1
+                parallel.checkpoint()
+            super()._fit(design)
+
+    winners = set()
+    for budget in (300, 400, 600, 2400, 3000):
+        start = now[0]
+        winners.add(fh.study(d, "y", models=[Slow()], cv=cv, budget=budget, n_jobs=1).recommended)
+        assert now[0] - start < budget
+    assert winners == {"Baseline", "Slow"}
 
 
 def test_finished_folds_are_taken_up_only_for_the_same_work(d, tmp_path, monkeypatch):

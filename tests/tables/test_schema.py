@@ -9,7 +9,8 @@ import pytest
 
 import fhat as fh
 from fhat.tables.kinds import infer_kinds
-from fhat.tables.schema import Schema, clean_levels, find_column
+from fhat.tables.names import clean_levels, find_column
+from fhat.tables.schema import Schema
 from fhat.tables.write import write_csv
 
 N = 120

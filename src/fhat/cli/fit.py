@@ -1,6 +1,7 @@
 """`fhat fit`: one model, and its summary."""
 
 import ast
+import re
 from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from fhat.models.base import Model
 
 WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+PAIRED = ("tree", "forest", "boosting", "knn")
+"""The models that have a Regressor and a Classifier, which go by these names in a study."""
+_ADVICE = re.compile(r'\b(\w+)="(\w+)"')
 
 
 @reads_tables
@@ -26,11 +30,13 @@ def fit(
     reading: Reading,
     model: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Any model, such as Lasso or GAM. [default: OLS, or Logistic for classes]"),
+        typer.Option(metavar="NAME", help="Any model, such as Lasso or Forest. [default: OLS, Logistic or GAM]"),
     ] = None,
     options: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="OPTION=VALUE", help="A model's option: rule=1se, k=1,5,25. May be repeated."),
+        typer.Option(
+            "--set", metavar="OPTION=VALUE", help="A model's option: missing=impute, k=1,5,25. May be repeated."
+        ),
     ] = None,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The rows' weights.")] = None,
     group: Annotated[str | None, typer.Option(metavar="COLUMN", help="Groups that tuning keeps together.")] = None,
@@ -41,9 +47,12 @@ def fit(
     if out is not None:
         _check_destination(out.expanduser(), file.expanduser())
     settings = dict(map(_setting, options or ()))
-    chosen = None if model is None else _build(model, formula, settings)  # A slip is told before a long read.
+    is_open = model is None or model.lower() in PAIRED
+    chosen = None if is_open else _build(str(model), formula, settings)  # A slip is told before a long read.
     table = reading.read(file)
-    chosen = chosen or _build(_default_model(table, formula), formula, settings)
+    if chosen is None:
+        name, defaults = _suited(model, table, formula)
+        chosen = _build(name, formula, defaults | settings)
     context = {"sample_weight": weights, "group": group, "time": time}
     context = {name: column for name, column in context.items() if column is not None}
     if context and chosen.task == "unsupervised":
@@ -55,6 +64,9 @@ def fit(
         chosen.save(out)
         tell(f"Saved the model to {out}.")
     print(summary)
+    for option, value in dict(_ADVICE.findall(str(summary))).items():
+        if option in chosen.get_params():
+            tell(f'Here, {option}="{value}" is written --set {option}={value}.')
 
 
 def _check_destination(out: Path, table: Path) -> None:
@@ -96,16 +108,24 @@ def _build(name: str, formula: str | None, settings: dict[str, Any]) -> "Model":
     return cls(**{option: settings[option] for option in required}).set_params(**settings | {"formula": formula})
 
 
-def _default_model(table: "pd.DataFrame", formula: str) -> str:
-    from fhat.design.expressions import columns_in
+def _suited(family: str | None, table: "pd.DataFrame", formula: str) -> tuple[str, dict[str, Any]]:
+    """Return the model that suits the formula and its response, and its options. Two numbers are two classes."""
+    from fhat.design.expressions import Call, columns_in, walk
     from fhat.design.factor import Factor
     from fhat.design.formula import Formula
     from fhat.design.functions import Evaluator
     from fhat.design.parser import parse
     from fhat.design.table import Source
 
-    if parse(formula)[0] is None:
+    left, right = parse(formula)
+    if left is None:
         raise OptionError("Name a response before the '~', or a model that needs none, as in --model PCA.")
     source = Source(table)
     response = Formula.read(formula, source.names).response
-    return "Logistic" if isinstance(Evaluator(source.table(columns_in(response)), {})(response), Factor) else "OLS"
+    values = Evaluator(source.table(columns_in(response)), {})(response)
+    classifies = isinstance(values, Factor) or len(set(values[values == values].tolist())) == 2
+    if family:
+        return family + ("Classifier" if classifies else "Regressor"), {}
+    if any(isinstance(part, Call) and part.function in ("s", "lo") for part in walk(right)):
+        return "GAM", {"family": "binomial"} if classifies else {}
+    return "Logistic" if classifies else "OLS", {}

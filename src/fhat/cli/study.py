@@ -1,7 +1,9 @@
 """`fhat study`."""
 
+import re
 import runpy
 import shutil
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -30,7 +32,7 @@ def study(
     target: Annotated[str | None, _option("COLUMN", "What to predict. Without it: components and clusters.")] = None,
     out: Annotated[Path | None, _option("DIR", "The folder to write to. [default: FILE's name, with -study]")] = None,
     task: Annotated[Task | None, _option(None, "[default: from the target's values]")] = None,
-    drop: Annotated[list[str] | None, _option("COLUMN", "A column to leave out. May be repeated.")] = None,
+    drop: Annotated[list[str] | None, _option("COLUMNS", "Columns to leave out, as a,b. May be repeated.")] = None,
     group: Annotated[str | None, _option("COLUMN", "Keep the rows of each group in one fold.")] = None,
     time: Annotated[str | None, _option("COLUMN", "Predict later rows from earlier ones only.")] = None,
     rule: Annotated[Rule, _option(None, "1se: the simplest model near the best. min: the best.")] = Rule["1se"],
@@ -38,7 +40,9 @@ def study(
         list[str] | None, _option("NAMES", "Candidates, as Lasso,Forest or all; or a .py file that defines `models`.")
     ] = None,
     folds: Annotated[int | None, _option("K", "The number of outer folds. [default: 10, or 5 for many rows]")] = None,
-    budget: Annotated[float | None, _option("SECONDS", "Leave out the candidates that do not finish in time.")] = None,
+    budget: Annotated[
+        float | None, _option("SECONDS", "Leave out the candidates and figures that do not finish in time.")
+    ] = None,
     seed: Annotated[int, _option("N", "The seed of all that is random.")] = 0,
     jobs: Annotated[int | None, _option("N", "The number of threads. [default: one for each core]")] = None,
     scheduler: Annotated[str | None, _option("ADDRESS", "Fit on the workers of this Dask scheduler.")] = None,
@@ -56,14 +60,14 @@ def study(
     named = file.absolute().parent if "*" in file.name and not file.exists() else file
     folder = out or Path(f"{named.name.partition('.')[0]}-study")
     output.check_folder(folder, file)
-    unread = dict.fromkeys(drop or (), "text")  # What is dropped need not be understood.
+    unread = dict.fromkeys([*(drop or ()), *_columns(drop, ())], "text")  # What is dropped need not be understood.
     with showing_progress(), study_source(file, reading, unread, scheduler, memory, sample, jobs) as (table, client):
         result = run(
             table,
             target,
             task=cast(Any, task and task.value),
             kinds=reading.kinds,
-            drop=drop or (),
+            drop=_columns(drop, table.columns),
             group=group,
             time=time,
             rule=cast(Any, rule.value),
@@ -77,13 +81,24 @@ def study(
             sample=sample,
         )
         if target is not None:
-            result.reading = _reading_code(file, reading, unread)
+            result.reading = _reading_code(file, reading, dict.fromkeys(result.model.drop, "text"))
         written = result.save(folder)
     shutil.rmtree(folder / WORK, ignore_errors=True)
     print(result.summary())
     print("\nWrote", ", ".join(map(str, written)))
     if target is not None and not result.can_save_model:
         print("There is no model.fhat: a scikit-learn estimator cannot be stored without pickle.")
+
+
+def _columns(values: list[str] | None, columns: Iterable[str]) -> list[str]:
+    """Split values such as `a,b`, but for one that is the name of a column."""
+    from fhat.tables.names import matching_columns
+
+    return [
+        name
+        for value in values or ()
+        for name in ([value] if matching_columns(value, columns) else re.split(",(?! )", value))
+    ]
 
 
 def _models(values: list[str] | None) -> list[Any] | None:

@@ -7,9 +7,9 @@ from fhat.core.arrays import Floats
 from fhat.display.figures import BLUE, GREY, RED, RULE, Figure, canvas, scatter, short, thin
 
 
-def leaderboard_table(board: pd.DataFrame, pad: str = " ") -> pd.DataFrame:
+def leaderboard_table(board: pd.DataFrame) -> pd.DataFrame:
     """Write a leaderboard's numbers as text, to one precision, so that they can be compared down a column."""
-    errors = board.drop(columns="seconds")
+    errors = board.select_dtypes("number").drop(columns="seconds")
     usual = float(board["error"].median())
     scale = max(float(board["error"].min()), usual / 1000)
 
@@ -18,9 +18,7 @@ def leaderboard_table(board: pd.DataFrame, pad: str = " ") -> pd.DataFrame:
             return f"{value:.3e}"
         return f"{value:,.{max(3 - int(np.floor(np.log10(scale))), 0)}f}"
 
-    table = errors.map(text).assign(seconds=board["seconds"].map("{:,.1f}".format))
-    widths = {name: max(len(str(name)), *map(len, column)) for name, column in table.items()}
-    return pd.DataFrame({str(name).rjust(n, pad): table[name].str.rjust(n, pad) for name, n in widths.items()})
+    return board.assign(**errors.map(text), seconds=board["seconds"].map("{:,.1f}".format))
 
 
 def leaderboard_figure(board: pd.DataFrame, recommended: str, loss: str) -> Figure:

@@ -6,16 +6,19 @@ from html import escape
 from pathlib import Path
 from typing import TypeAlias
 
+from fhat.core import parallel
 from fhat.core.files import PathLike, replacing
 from fhat.display.figures import Figure, svg
 from fhat.display.summary import Block, Summary, block_html
 from fhat.display.text import printable
 
 
-@dataclass(frozen=True)
 class Picture:
-    figure: Figure
-    caption: str
+    """A figure with its caption. It is drawn at once, so that a time budget can stop between one and the next."""
+
+    def __init__(self, figure: Figure, caption: str) -> None:
+        parallel.checkpoint()
+        self.svg, self.width, self.caption = svg(figure), round(figure.get_figwidth() * 96), caption
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,8 @@ def _content_html(content: Content) -> str:
     match content:
         case Summary():
             return content._repr_html_()
-        case Picture(figure, caption):
-            source, width = base64.b64encode(svg(figure)).decode(), round(figure.get_figwidth() * 96)
+        case Picture(caption=caption, width=width):
+            source = base64.b64encode(content.svg).decode()
             image = f'<img width="{width}" alt="{_text(caption)}" src="data:image/svg+xml;base64,{source}">'
             return f"<figure>{image}<figcaption>{_text(caption)}</figcaption></figure>"
         case Headline(numbers):

@@ -9,6 +9,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_WRITTEN_NUMBER = re.compile(r"-?\d[\d,.]*(e[-+]\d+)?%?|–|nan")
 SMALLEST_P_VALUE = 1e-16
 
 
@@ -52,7 +53,10 @@ def cells(table: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
         else:
             columns.append([cell(value) for value in values])
     header = [", ".join(printable(name) for name in table.index.names if name), *map(printable, table.columns)]
-    numeric = [False, *(dtype.kind in "iuf" for dtype in table.dtypes)]
+    numeric = [False] + [
+        dtype.kind in "iuf" or all(map(_WRITTEN_NUMBER.fullmatch, column))
+        for dtype, column in zip(table.dtypes, columns[1:], strict=True)
+    ]
     return header, [list(row) for row in zip(*columns, strict=True)], numeric
 
 

@@ -99,7 +99,10 @@ def _catalogue(problem: Problem, splits: Splits) -> Iterator[Candidate]:
         yield Candidate("PLS", PLS(), "linear", limit(columns=3000) if p < n else None)
     yield Candidate("Tree", (TreeClassifier if k else TreeRegressor)(cv=cv), "tree")
     yield Candidate(
-        "GAM", GAM(family="binomial" if k else "gaussian"), "additive", "it takes two classes" if k > 2 else additive
+        "GAM",
+        GAM(family="binomial" if k else "gaussian"),
+        "additive",
+        "it takes only two classes" if k > 2 else additive,
     )
     if counts:
         yield Candidate("GAM (Poisson)", GAM(family="quasipoisson"), "additive", additive)

@@ -21,6 +21,7 @@ from fhat.models.meta.foreign import Foreign
 from fhat.resample.folds import Splits
 from fhat.resample.losses import widen
 from fhat.resample.validation import fold_scores
+from fhat.studies.budget import Budget
 from fhat.studies.candidates import BASELINE, Candidate
 from fhat.studies.problem import Problem
 
@@ -45,16 +46,15 @@ class Comparison:
 
 
 def compare(
-    problem: Problem, candidates: Sequence[Candidate], splits: Splits, seconds: float | None, work: Path | None
+    problem: Problem, candidates: Sequence[Candidate], splits: Splits, budget: Budget, work: Path | None
 ) -> Comparison:
     """Score the candidates that suit the problem. One that fails, or that the time runs out on, is left out."""
-    deadline = math.inf if seconds is None else time.monotonic() + seconds
     left_out = {each.name: f"Not suited: {each.unsuited}." for each in candidates if each.unsuited}
     store = work and _Store(work, problem, splits)
     here = _Scorer(problem, splits)
     done: dict[tuple[str, int], tuple[Floats, float]] = {}
 
-    def score(candidate: Candidate, k: int) -> tuple[Floats, float]:
+    def score(candidate: Candidate, k: int, deadline: float) -> tuple[Floats, float]:
         if store and (stored := store.read(candidate, k)):
             return stored
         with parallel.deadline(math.inf if candidate.name == BASELINE else deadline):
@@ -69,7 +69,9 @@ def compare(
         candidate, k = task
         try:
             if candidate.name not in left_out:
-                done[candidate.name, k] = score(*task)
+                share = len(splits[k][0]) / len(problem.x)
+                done[candidate.name, k] = _, seconds = score(candidate, k, budget.deadline(share))
+                budget.note(candidate.name, seconds, share)
         except parallel.OutOfTime:
             left_out[candidate.name] = "Cut: the time budget ran out."
         except OSError:
@@ -78,6 +80,8 @@ def compare(
             if candidate.name == BASELINE:
                 raise
             left_out[candidate.name] = f"Failed: {' '.join(str(error).split()) or type(error).__name__}"
+        if candidate.name in left_out:
+            budget.release(candidate.name)
         advance(1)
 
     running = [each for each in candidates if not each.unsuited]

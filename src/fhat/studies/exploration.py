@@ -12,11 +12,13 @@ from fhat.core.errors import DataError, count, listing
 from fhat.core.estimator import check_choice
 from fhat.core.files import PathLike
 from fhat.core.records import Finding
-from fhat.design.table import Source
 from fhat.display import exploration as draw
 from fhat.display.figures import Figure
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
+from fhat.display.results import Summarised
 from fhat.display.summary import Block, Heading, Summary
+from fhat.display.text import cell
+from fhat.studies.problem import as_frame
 from fhat.tables import associations, quality
 from fhat.tables.names import matching_columns
 from fhat.tables.profile import LEVELLED, MEASURED, Profile
@@ -24,10 +26,11 @@ from fhat.tables.schema import as_levels
 
 MAX_PANELS = 24
 MAX_PAIRS = 10
+MAX_NAMED = 5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Exploration:
+class Exploration(Summarised):
     """What `explore` found. It prints as text and renders in a notebook; `report` writes a page with plots."""
 
     profile: Profile
@@ -69,12 +72,6 @@ class Exploration:
             blocks += [Heading(title), *part]
         blocks += [Heading("Findings"), *self._finding_blocks()]
         return Summary("Exploration", blocks)
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def plot(self, kind: str = "distributions") -> Figure:
         """Draw the `"distributions"`, the `"gaps"`, the `"correlations"`, or the `"differences"` between tables."""
@@ -124,6 +121,10 @@ class Exploration:
     def _column_blocks(self) -> list[Block]:
         measured = self.columns.kind.isin(MEASURED)
         numbers = self.columns[measured].drop(columns="values")
+        for name in ("min", "median", "max"):  # A count's 41 is not 41.00.
+            numbers[name] = [
+                cell(int(value) if value % 1 == 0 and abs(value) < 1e9 else value) for value in numbers[name]
+            ]
         others = self.columns.loc[~measured, ["kind", "gaps", "distinct", "values"]]
         blocks: list[Block] = [table for table in (numbers, others) if len(table)]
         if unused := self.profile.names("identifier", "text", "constant"):
@@ -133,7 +134,7 @@ class Exploration:
     def _parts(self) -> dict[str, list[Block]]:
         parts: dict[str, list[Block]] = {}
         if len(patterns := self.gap_patterns.head(MAX_PAIRS)):
-            labels = pd.Index([listing(names, 5, quote=False) for names in patterns["columns"]], name="gaps in")
+            labels = pd.Index(_pattern_labels(list(patterns["columns"])), name="gaps in")
             parts["Gaps"] = [patterns[["rows"]].set_axis(labels)]
         if len(pairs := self.correlations.head(MAX_PAIRS)):
             tested = count(len(self.correlations), "pair")
@@ -187,11 +188,26 @@ def explore(table: TableLike, other: TableLike = None, kinds: Mapping[str, str] 
     return Exploration(profile, None if other is None else _read_like(_frame(other), profile))
 
 
+def _pattern_labels(patterns: list[tuple[str, ...]]) -> list[str]:
+    """Name each set of columns. Long sets would all start alike, so they are told by how they differ from the first."""
+    labels, first = [], next((names for names in patterns if len(names) > MAX_NAMED), ())
+    for names in patterns:
+        more, fewer = [name for name in names if name not in first], [name for name in first if name not in names]
+        if len(names) <= MAX_NAMED or not 0 < len(more) + len(fewer) <= MAX_NAMED:
+            labels.append(listing(names, MAX_NAMED, quote=False) + " (A)" * (names == first))
+        else:
+            changes = [
+                f"{word} {listing(some, quote=False)}" for word, some in (("with", more), ("without", fewer)) if some
+            ]
+            labels.append(", ".join(["A", *changes]))
+    return labels
+
+
 def _frame(table: TableLike) -> pd.DataFrame:
-    source = Source(table)
-    if not len(source) or not source.names:
-        raise DataError(f"The table has no {'columns' if len(source) else 'rows'}.")
-    return pd.DataFrame(source.data).set_axis(source.names, axis=1)
+    frame = as_frame(table)
+    if frame.empty:
+        raise DataError(f"The table has no {'columns' if len(frame) else 'rows'}.")
+    return frame
 
 
 def _read_like(frame: pd.DataFrame, first: Profile) -> Profile:

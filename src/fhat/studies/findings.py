@@ -122,8 +122,8 @@ def _duplicates(problem: Problem) -> Iterator[Finding]:
         kept = "" if problem.question.time else " Copies stay in one fold, so that none is predicted from its twin."
         yield Finding(
             "duplicates",
-            f"{count(int(repeated.sum()), 'row')} of {len(repeated):,} repeat an earlier row "
-            f"({problem.sample.rows.name(repeated)}).{kept} If they are there by mistake, remove them.",
+            f"Of {len(repeated):,} rows, {count(int(repeated.sum()), 'repeats', 'repeat')} an earlier one in every "
+            f"column used ({problem.sample.rows.name(repeated)}).{kept} Remove any that are there by mistake.",
         )
 
 

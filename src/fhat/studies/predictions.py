@@ -12,8 +12,7 @@ from fhat.core.errors import DataError, count, listing, warn
 from fhat.core.estimator import check_number
 from fhat.design.expressions import Column, walk
 from fhat.studies.recommended import Recommended
-from fhat.tables.names import label_of
-from fhat.tables.schema import find_column
+from fhat.tables.names import find_column, label_of
 
 
 def learned_kinds(model: Any) -> dict[str, str]:

@@ -19,7 +19,8 @@ from fhat.models.baseline import Baseline
 from fhat.models.supervised import Supervised
 from fhat.resample.folds import CV, Seed, Splits, split
 from fhat.tables.kinds import infer_kinds
-from fhat.tables.schema import Schema, clean_levels, find_column
+from fhat.tables.names import clean_levels, find_column
+from fhat.tables.schema import Schema
 
 StudyTask: TypeAlias = Literal["regression", "count", "classification"]
 
@@ -36,6 +37,12 @@ def as_frame(table: TableLike) -> pd.DataFrame:
         twice = sorted({name for name in source.names if source.names.count(name) > 1})
         raise DataError(f"The table has more than one column named {listing(twice)}: rename all but one.")
     return pd.DataFrame(source.data, copy=False).set_axis(source.names, axis=1)
+
+
+def some_reasons(left_out: Mapping[str, str]) -> str:
+    """Say in brackets why the first few columns were left out, if any were."""
+    reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:3])
+    return reasons and f" ({reasons})"
 
 
 @record
@@ -103,8 +110,7 @@ class Problem:
         schema = Schema.learn(others, {name: kind for name, kind in question.kinds.items() if name in others})
         x = schema.apply(others)
         if not x.shape[1]:
-            reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(schema.left_out.items())[:3])
-            raise DataError(f"There is no column to predict {target!r} from{f' ({reasons})' if reasons else ''}.")
+            raise DataError(f"There is no column to predict {target!r} from{some_reasons(schema.left_out)}.")
         y = y.dropna()
         whole = task == "classification" and y.dtype.kind == "f" and (y % 1 == 0).all()
         return cls(question, table, rows, schema, x, y.astype("int64") if whole else y, task)
@@ -112,6 +118,11 @@ class Problem:
     @property
     def classifies(self) -> bool:
         return self.task == "classification"
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Why each column that is not a predictor is not."""
+        return dict.fromkeys(self.question.drop, "it was dropped") | self.schema.left_out
 
     @cached_property
     def copies(self) -> Ints | None:

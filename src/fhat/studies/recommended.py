@@ -22,7 +22,8 @@ from fhat.resample.folds import CV, Seed, Splits
 from fhat.resample.validation import held_out_scores
 from fhat.studies.problem import Problem, Question, StudyTask, as_frame, read_target
 from fhat.studies.uncertainty import Coverage, Intervals, calibration_rows
-from fhat.tables.schema import Schema, clean_levels, find_column
+from fhat.tables.names import clean_levels, find_column
+from fhat.tables.schema import Schema
 
 
 class Recommended(Estimator):
@@ -30,6 +31,12 @@ class Recommended(Estimator):
 
     The other options are those of `study`. What this class lacks, such as `summary`, `plot` and `coef_table`, comes
     from the fitted `model_`.
+
+    >>> import fhat as fh
+    >>> cars = fh.datasets.load("Auto")
+    >>> model = Recommended(fh.OLS(), "mpg", drop=["name"]).fit(cars)
+    >>> model.outside(cars.head(1).assign(weight=9000)).tolist()
+    [('weight',)]
     """
 
     model: Any = field(kw_only=False)

@@ -1,20 +1,25 @@
 """A finished study as a page that answers a reader's questions in the order in which they come."""
 
+import time
+from collections.abc import Iterator
+
 import numpy as np
 
 from fhat.assessment.calibration import calibration
-from fhat.assessment.confusion import confusion
+from fhat.assessment.confusion import Confusion, confusion
 from fhat.assessment.dependence import partial_dependence
 from fhat.assessment.roc import RocCurves, roc
+from fhat.core import parallel
+from fhat.core.arrays import Array, Floats
 from fhat.core.errors import count, listing
-from fhat.display.comparison import held_out_figure, leaderboard_figure
+from fhat.display.comparison import held_out_figure, leaderboard_figure, leaderboard_table
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
 from fhat.display.summary import Heading, Verbatim
 from fhat.display.text import number
 from fhat.models.linear import Logistic
 from fhat.models.linear.model import LinearModel
 from fhat.models.meta import Logged
-from fhat.models.supervised import Supervised
+from fhat.models.smoothing import GAM
 from fhat.resample.validation import average_by_row
 from fhat.studies.candidates import BASELINE
 from fhat.studies.exploration import explore
@@ -35,7 +40,6 @@ FAMILIES = {
 }
 CAPTIONS = {
     "coefficients": "The effect of one standard deviation of each column, with the others held fixed.",
-    "terms": "Each term's share of the prediction, with its 95% band.",
     "tree": "The tree's first splits.",
     "path": "How the fit changes from the simplest candidate to the most complex.",
     "cv": "How the tuning parameter was chosen.",
@@ -45,21 +49,38 @@ CAPTIONS = {
 
 
 def page(study: Study) -> Page:
-    leaks: list[Content] = [finding for finding in study.findings if finding.kind == "leakage"]
+    # The words and tables are quick. The figures are made first, the most telling first, while a time budget lasts.
+    deadline = time.monotonic() + study.report_seconds
+    held_out, ranking, predictors, columns, plots = (
+        _until(deadline, part(study)) for part in (_held_out, _ranking, _predictors, _columns, _plots)
+    )
+    errors = _class_errors(study) if study.problem.classifies else _errors(study)
+    summary = Details("The model's summary and plots", [study.model.model_.summary(), *plots])
     return Page(
         f"Study of {study.problem.question.target}",
         study.scope(),
         [
-            Section("", leaks),
-            Section("What to use", _recommendation(study)),
-            Section("How wrong it will be", _class_errors(study) if study.problem.classifies else _errors(study)),
+            Section("", [finding for finding in study.findings if finding.kind == "leakage"]),
+            Section("What to use", [*_recommendation(study), summary]),
+            Section("How wrong it will be", errors + held_out),
             Section("What to distrust", _doubts(study)),
-            Section("Which predictors matter", _predictors(study)),
-            Section("How the candidates compare", _comparison(study)),
-            Section("What the data looks like", _data(study)),
+            Section("Which predictors matter", predictors),
+            Section("How the candidates compare", _comparison(study, ranking)),
+            Section("What the data looks like", _data(study) + columns),
             Section("How to refit it", _reproduction(study)),
         ],
     )
+
+
+def _until(deadline: float, part: Iterator[Content]) -> list[Content]:
+    """Return as much of a part as can be made before the deadline."""
+    content: list[Content] = []
+    try:
+        with parallel.deadline(deadline):
+            content.extend(part)
+    except parallel.OutOfTime:
+        content.append("The time budget left no time for the figures here.")
+    return content
 
 
 def _recommendation(study: Study) -> list[Content]:
@@ -94,12 +115,7 @@ def _recommendation(study: Study) -> list[Content]:
     ]
     if not study.can_save_model:
         use = ["It holds a scikit-learn estimator, which a model file cannot store: refit it in Python."]
-    return [
-        Headline(numbers),
-        reason,
-        *use,
-        Details("The model's summary and plots", [model.summary(), *_pictures(model)]),
-    ]
+    return [Headline(numbers), reason, *use]
 
 
 def _headline_error(study: Study) -> dict[str, str]:
@@ -108,10 +124,11 @@ def _headline_error(study: Study) -> dict[str, str]:
     return {"Typical miss (RMSE)": number(study.error**0.5, 3)}
 
 
-def _pictures(model: Supervised) -> list[Content]:
+def _plots(study: Study) -> Iterator[Content]:
+    model = study.model.model_
     streamed = isinstance(model, LinearModel) and "_design" not in vars(model)  # It has no residuals to draw.
     kinds = set(model.plot_kinds) - ({"diagnostics"} if streamed else set())
-    return [Picture(model.plot(kind), caption) for kind, caption in CAPTIONS.items() if kind in kinds]
+    yield from (Picture(model.plot(kind), caption) for kind, caption in CAPTIONS.items() if kind in kinds)
 
 
 def _honesty(study: Study) -> str:
@@ -124,10 +141,21 @@ def _honesty(study: Study) -> str:
     )
 
 
+def _predictions(study: Study) -> tuple[Array, Floats]:
+    """Return the truth of the held-out rows, and the recommended model's predictions or probabilities."""
+    sample = study.problem.sample
+    rows, predicted = average_by_row(study.outcomes[study.recommended].scores, study.splits)
+    return sample.y[rows] if sample.classes is None else sample.classes[sample.y[rows]], predicted
+
+
+def _confusion(study: Study) -> Confusion:
+    classes, (truth, chances) = np.asarray(study.problem.sample.classes), _predictions(study)
+    return confusion(truth, classes[study.model.model_.decide(chances, classes)])
+
+
 def _errors(study: Study) -> list[Content]:
     target, (low, high) = study.problem.question.target, np.sqrt(study.error_interval)
-    rows, predicted = average_by_row(study.outcomes[study.recommended].scores, study.splits)
-    observed = study.problem.sample.y[rows]
+    observed, predicted = _predictions(study)
     half, most = np.quantile(np.abs(observed - predicted), [0.5, 0.9])
     numbers = _headline_error(study) | {
         "95% interval": f"{number(low, 3)} to {number(high, 3)}",
@@ -138,37 +166,39 @@ def _errors(study: Study) -> list[Content]:
         f"These are in the units of {target}. Half of the held-out predictions missed by less than {number(half, 3)}, "
         f"and nine in ten by less than {number(most, 3)}. Each new prediction comes with an interval of its own.",
         _honesty(study),
-        Picture(held_out_figure(observed, predicted, target), "A perfect prediction lies on the dashed line."),
     ]
 
 
 def _class_errors(study: Study) -> list[Content]:
-    sample, (low, high) = study.problem.sample, study.error_interval
-    classes = np.asarray(sample.classes)
-    rows, chances = average_by_row(study.outcomes[study.recommended].scores, study.splits)
-    truth = classes[sample.y[rows]]
-    table = confusion(truth, classes[study.model.model_.decide(chances, classes)])
+    table, (low, high) = _confusion(study), study.error_interval
     numbers = _headline_error(study) | {
         "95% interval": f"{number(low, 3)} to {number(high, 3)}",
         "Baseline: the classes' shares": number(study.baseline_error, 3),
     }
-    commonest = np.bincount(sample.y[rows]).max() / len(rows)
-    content: list[Content] = [
+    commonest = table.table.sum(axis=1).max() / table.table.to_numpy().sum()
+    return [
         Headline(numbers),
         f"The most probable class was wrong for {table.error_rate:.1%} of the held-out rows; always guessing the "
         f"commonest class is wrong for {1 - commonest:.1%}. The Brier score is the squared error of the probabilities.",
         _honesty(study),
     ]
-    if len(classes) > MAX_DRAWN_CLASSES or len(set(truth)) < len(classes):
-        return [*content, table.rates]
-    modelled = classes[1:] if len(classes) == 2 else classes
-    curves = RocCurves({str(label): roc(truth, chances, positive=label) for label in modelled})
-    return [
-        *content,
-        Picture(table.plot(), "What was predicted for the held-out rows of each class."),
-        Picture(curves.plot(), "Lowering the threshold finds more of a class, and raises more false alarms."),
-        Picture(calibration(truth, chances).plot(), "On the diagonal, a probability comes true as often as it says."),
-    ]
+
+
+def _held_out(study: Study) -> Iterator[Content]:
+    classes, (truth, predicted) = study.problem.sample.classes, _predictions(study)
+    if classes is None:
+        figure = held_out_figure(truth, predicted, study.problem.question.target)
+        yield Picture(figure, "A perfect prediction lies on the dashed line.")
+    elif len(classes) > MAX_DRAWN_CLASSES or len(set(truth)) < len(classes):
+        yield _confusion(study).rates
+    else:
+        modelled = classes[1:] if len(classes) == 2 else classes
+        curves = RocCurves({str(label): roc(truth, predicted, positive=label) for label in modelled})
+        yield Picture(_confusion(study).plot(), "What was predicted for the held-out rows of each class.")
+        yield Picture(curves.plot(), "Lowering the threshold finds more of a class, and raises more false alarms.")
+        yield Picture(
+            calibration(truth, predicted).plot(), "On the diagonal, a probability comes true as often as it says."
+        )
 
 
 def _doubts(study: Study) -> list[Content]:
@@ -183,52 +213,58 @@ def _doubts(study: Study) -> list[Content]:
     )
 
 
-def _predictors(study: Study) -> list[Content]:
+def _predictors(study: Study) -> Iterator[Content]:
     if study.recommended == BASELINE:
-        return ["The recommended model uses none."]
+        yield "The recommended model uses none."
+        return
+    yield from _importance(study)
+    ranked = (study.recommended, *study.leaderboard.index)
+    name = next((name for name in ranked if isinstance(_unlogged(study.outcomes[name].candidate.model), GAM)), None)
+    if name and "terms" in (additive := study.fitted(name)).plot_kinds:
+        picture = Picture(additive.plot("terms"), "Each term's share of the prediction, with its 95% band.")
+        yield from (Heading(f"As the additive model {name} sees it"), picture)
+
+
+def _unlogged(model: object) -> object:
+    return model.model if isinstance(model, Logged) else model
+
+
+def _importance(study: Study) -> Iterator[Content]:
     if (importance := study.importance) is None:
-        return ["There are too many columns, or too few rows, to test each one: see the model's own summary, above."]
+        yield "There are too many columns, or too few rows, to test each one: see the model's own summary, above."
+        return
     table = importance.table
     leading = table.index[table["importance"] > 0][:MAX_EFFECTS].tolist()
     clear = table.index[table["importance"] > 2 * table["se"]]
     verdict = (
         f"The model clearly relies on {listing(clear, quote=False)}." if len(clear) else "No one column stands out."
     )
-    content: list[Content] = [
-        f"{verdict} Columns that stand in for one another share the credit, and none of this shows a cause.",
-        Picture(importance.plot(), "How much the held-out error rises when a column is shuffled."),
-    ]
+    yield f"{verdict} Columns that stand in for one another share the credit, and none of this shows a cause."
+    yield Picture(importance.plot(), "How much the held-out error rises when a column is shuffled.")
     if leading:
         effects = partial_dependence(study.model.model_, study.problem.x, leading, max_rows=200)
-        content.append(
-            Picture(effects.plot(), "The mean prediction as one column varies, with the others as they are.")
-        )
-    name = next((name for name in study.leaderboard.index if study.outcomes[name].candidate.family == "additive"), None)
-    if name not in (None, study.recommended) and "terms" in (additive := study.fitted(name)).plot_kinds:
-        content += [
-            Heading(f"As the additive model {name} sees it"),
-            Picture(additive.plot("terms"), CAPTIONS["terms"]),
-        ]
-    return content
+        yield Picture(effects.plot(), "The mean prediction as one column varies, with the others as they are.")
 
 
-def _comparison(study: Study) -> list[Content]:
+def _ranking(study: Study) -> Iterator[Content]:
+    figure = leaderboard_figure(study.leaderboard, study.recommended, study.loss)
+    yield Picture(figure, "The diamond is the recommended model.")
+
+
+def _comparison(study: Study, ranking: list[Content]) -> list[Content]:
     content: list[Content] = [
         "Every candidate was scored on the same folds, with its tuning and its filling of gaps repeated inside each. "
         f"The error is the {study.loss}. A gap is the distance from the best; as it pairs the folds, its standard "
         "error is often far smaller than that of either error.",
-        Picture(
-            leaderboard_figure(study.leaderboard, study.recommended, study.loss),
-            "The diamond is the recommended model.",
-        ),
-        study.leaderboard_text(pad="\N{FIGURE SPACE}"),
+        *ranking,
+        leaderboard_table(study.leaderboard),
     ]
     return content + ([Heading("Left out"), study.left_out] if study.left_out else [])
 
 
 def _data(study: Study) -> list[Content]:
     problem, question = study.problem, study.problem.question
-    unused = dict.fromkeys(question.drop, "it was dropped") | problem.schema.left_out
+    unused = problem.left_out
     gappy = problem.x.columns[problem.x.isna().any()]
     content: list[Content] = []
     if lost := len(problem.table) - len(problem.x):
@@ -240,13 +276,18 @@ def _data(study: Study) -> list[Content]:
             Heading("Columns that are not predictors"),
             {name: f"{why.capitalize()}." for name, why in unused.items()},
         ]
-    columns = [question.target, *problem.schema.columns]
+    return content
+
+
+def _columns(study: Study) -> Iterator[Content]:
+    problem = study.problem
+    columns = [problem.question.target, *problem.schema.columns]
     view = explore(problem.rows[columns], kinds={name: problem.schema.kinds[name] for name in columns[1:]})
     first, *others = view.sections()
-    content += first.content
+    yield from first.content
     if view.findings:
-        content.append(Details("What stands out in the columns", [*view.findings]))
-    return content + [Details(section.title, section.content) for section in others]
+        yield Details("What stands out in the columns", [*view.findings])
+    yield from (Details(section.title, section.content) for section in others)
 
 
 def _reproduction(study: Study) -> list[Content]:

@@ -1,5 +1,6 @@
 """A finished study."""
 
+import math
 import platform
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from fhat.core.errors import DataError, count, listing, silence
 from fhat.core.files import PathLike
 from fhat.core.records import Finding
 from fhat.display.comparison import leaderboard_table
+from fhat.display.results import Summarised
 from fhat.display.summary import Block, Heading, Summary
 from fhat.display.text import number
 from fhat.models.meta import Average
@@ -38,7 +40,7 @@ FEW_ROWS = 5000  # Below this, one fold holds out too few rows to measure import
 
 
 @dataclass(repr=False, eq=False)
-class Study:
+class Study(Summarised):
     """What `study` found. Errors are mean squared errors, or for classes Brier scores."""
 
     leaderboard: pd.DataFrame
@@ -59,6 +61,8 @@ class Study:
     """The rows of the whole table, if `problem` holds only a sample. The leaderboard then has `trained_on`."""
     reading: str = "read_table(...)"
     """The Python that reads the table, for the report's last lines."""
+    report_seconds: float = math.inf
+    """What a time budget has left for the report's figures."""
     _fits: dict[str, Supervised] = field(default_factory=dict)
 
     @cached_property
@@ -129,17 +133,12 @@ class Study:
         facts = {"Recommended": self.recommended, "Expected error": error, "Baseline": self.baseline_error}
         if not self.problem.classifies:
             facts["Typical miss"] = f"{number(self.error**0.5)} (baseline {number(self.baseline_error**0.5)}), as RMSE"
-        blocks: list[Block] = [*leaks, self.scope(), self.leaderboard_text(), facts]
+        blocks: list[Block] = [*leaks, self.scope(), leaderboard_table(self.leaderboard), facts]
         if self.left_out:
             blocks += [Heading("Left out"), self.left_out]
         if others:
             blocks += [Heading("Findings"), *others]
         return Summary(f"Study of {self.problem.question.target}", blocks)
-
-    def leaderboard_text(self, pad: str = " ") -> pd.DataFrame:
-        """Return the leaderboard as it is shown."""
-        words = self.leaderboard.filter(["trained_on"])
-        return leaderboard_table(self.leaderboard.drop(columns=words.columns), pad).join(words)
 
     def code(self) -> str:
         """Return the Python that fits the recommended model again."""
@@ -205,7 +204,7 @@ class Study:
             "sampled_from": self.sampled_from,
             "rows_without_target": len(problem.table) - len(problem.x),
             "kinds": problem.schema.kinds,
-            "columns_left_out": dict.fromkeys(question.drop, "it was dropped") | problem.schema.left_out,
+            "columns_left_out": problem.left_out,
             "group": question.group,
             "time": question.time,
             "folds": len(self.splits),
@@ -228,9 +227,3 @@ class Study:
     def versions(self) -> dict[str, str]:
         libraries = {name: version(name) for name in ("numpy", "scipy", "pandas", "numba")}
         return {"fhat": __version__, "python": platform.python_version(), **libraries}
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

@@ -16,6 +16,7 @@ from fhat.models.unsupervised.kmeans import MAX_DEFAULT_K
 from fhat.numerics.cluster_quality import some_rows, splits_in_two, stability, valleys
 from fhat.numerics.components import axis_stability, chance_variances
 from fhat.studies.exploration import explore
+from fhat.studies.problem import some_reasons
 from fhat.studies.structure_result import STABLE, Structure
 from fhat.tables.names import find_column
 from fhat.tables.profile import MEASURED
@@ -116,8 +117,7 @@ def _columns(table: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, list[st
             left_out[name] = "most of it is gaps"
     values = values[[name for name in schema.columns if name not in left_out]]
     if not values.shape[1]:
-        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:3])
-        raise DataError(f"There is no column in which to look for structure{f' ({reasons})' if reasons else ''}.")
+        raise DataError(f"There is no column in which to look for structure{some_reasons(left_out)}.")
     return values, [name for name in values if schema.kinds[name] in MEASURED] or list(values), left_out
 
 

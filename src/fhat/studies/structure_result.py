@@ -14,6 +14,7 @@ from fhat.core.files import PathLike
 from fhat.core.records import Finding
 from fhat.display.dendrogram import dendrogram_figure
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
+from fhat.display.results import Summarised
 from fhat.display.summary import Block, Heading, Summary
 from fhat.display.text import number
 from fhat.models.unsupervised import PCA, Hierarchical, KMeans
@@ -26,7 +27,7 @@ MAX_TRAITS = 4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Structure:
+class Structure(Summarised):
     """A table's `components` and `clusters`, with each row's place in them (`rows`) and the `findings`."""
 
     values: pd.DataFrame
@@ -98,12 +99,6 @@ class Structure:
         if self.findings:
             blocks += [Heading("Findings"), *self.findings]
         return Summary("Study with no target", blocks)
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def report(self, path: PathLike) -> None:
         """Write a page with plots, as one HTML file that needs nothing outside itself."""

@@ -15,6 +15,7 @@ from fhat.resample import losses
 from fhat.resample.folds import CV, Seed, Splits, group_and_time
 from fhat.resample.tuning import Rule
 from fhat.studies import choice, findings
+from fhat.studies.budget import Budget
 from fhat.studies.candidates import candidates
 from fhat.studies.comparison import compare
 from fhat.studies.problem import Problem, Question, StudyTask, as_frame
@@ -22,7 +23,6 @@ from fhat.studies.recommended import Recommended
 from fhat.studies.result import Study
 from fhat.studies.structure import structure
 
-COMPARISON_SHARE = 0.75  # Of a time budget; the rest is for the last fits and the report.
 HELD_OUT = 0.2  # Of the sample of a table beyond memory, where each fold would cost passes over it.
 TIME_BLOCKS = 40
 LEAST_UNITS = 3
@@ -51,11 +51,17 @@ def study(
 
     `rule="1se"` recommends the simplest candidate within one standard error of the best, and `"min"` the best, which
     may be an average. `group` and `time` name columns that the folds must respect. `models` replaces the candidates:
-    a list or mapping of fhat's or scikit-learn's models, names of candidates, or `"all"`. `budget` is in seconds.
-    Finished folds are kept in the folder `work`, and a later run with the same data and options takes them up.
+    a list or mapping of fhat's or scikit-learn's models, names of candidates, or `"all"`. `budget` is in seconds,
+    for the study and its report. Finished folds are kept in the folder `work`, and a later run with the same data and
+    options takes them up.
 
     `client` is a Dask client, or a scheduler's address, whose workers fit the folds. A Dask DataFrame is studied on
     a `sample` of so many rows (default 100,000), and the candidates that stream also learn from all the others.
+
+    >>> import fhat as fh
+    >>> found = study(fh.datasets.load("Auto"), "mpg", drop=["name"], models=["OLS", "GAM"])
+    >>> found.recommended, found.leaderboard.index.tolist()
+    ('GAM', ['GAM', 'OLS', 'Baseline'])
     """
     options: dict[str, Any] = locals() | {"client": None}
     if client is not None:
@@ -63,6 +69,7 @@ def study(
             return study(**options)
     if sample is not None and not remote.is_partitioned(table):
         raise OptionError("sample applies to a Dask DataFrame: for a table in memory, pass table.sample(n).")
+    clock = Budget(budget)
     whole = remote.cluster().WholeTable(table, sample, random_state) if remote.is_partitioned(table) else None
     frame = as_frame(whole.sample if whole else table)
     whole = whole if whole and whole.n_rows > len(frame) else None
@@ -88,8 +95,7 @@ def study(
         found = findings.about_the_table(problem)
         for finding in (finding for finding in found if finding.kind == "leakage"):
             warn(finding.message)
-        seconds = budget and COMPARISON_SHARE * budget
-        comparison = compare(problem, entrants, splits, seconds, None if work is None else Path(work))
+        comparison = compare(problem, entrants, splits, clock, None if work is None else Path(work))
 
         y, loss = problem.sample.y[splits.held_out], losses.brier if problem.classifies else losses.squared_error
         outcomes = comparison.outcomes
@@ -113,7 +119,7 @@ def study(
             model.finish(problem, splits, chosen.scores, chosen.candidate.stream)
     if whole:
         board["trained_on"] = ["all rows" if outcome.candidate.stream else "sample" for outcome in outcomes]
-    return Study(
+    result = Study(
         leaderboard=board.sort_values("error", kind="stable"),
         recommended=chosen.candidate.name,
         model=model,
@@ -127,6 +133,10 @@ def study(
         own_findings=found,
         sampled_from=whole and whole.n_rows,
     )
+    if budget is not None:
+        result.findings  # noqa: B018  (they take a fit, which counts)
+        result.report_seconds = clock.left()
+    return result
 
 
 def _units(problem: Problem, splits: Splits) -> Ints:

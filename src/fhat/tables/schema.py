@@ -14,8 +14,6 @@ from fhat.core.records import record
 from fhat.tables.kinds import Kind, as_dates, as_numbers, infer_kinds, is_numeric, is_plain, scale_of
 from fhat.tables.names import clean_levels, find_column, fold, label_of, level_key, matching_columns
 
-__all__ = ["Schema", "clean_levels", "find_column"]
-
 _REASONS = {
     "identifier": "it is an identifier, which names rows and says nothing of new ones",
     "text": "it is free text",
