@@ -219,3 +219,14 @@ def test_a_model_of_sparse_input_can_be_questioned_with_it():
     model = fh.Lasso(lam=0.01).fit(x, y)
     for ask in (lambda X: fh.permutation_importance(model, X, y), lambda X: fh.partial_dependence(model, X, "x3")):
         assert repr(ask(x)) == repr(ask(x.toarray()))
+
+
+@pytest.mark.parametrize("skew", [0, 1.5])
+def test_the_test_of_a_wide_factor_is_the_extra_sum_of_squares(skew):
+    rng = np.random.default_rng(0)
+    level = np.repeat(np.arange(1100), 1 + rng.poisson(15 * rng.lognormal(0, skew, 1100)))
+    x = rng.normal(size=len(level)) + np.sin(level)
+    table = pd.DataFrame({"level": pd.Categorical(level), "x": x, "y": x + np.cos(level) + rng.normal(size=len(x))})
+    full, rss = fh.OLS("y ~ x + level").fit(table), fh.OLS("y ~ x").fit(table).fit_stats().rss
+    expected = (rss - full.fit_stats().rss) / 1099 / full.fit_stats().rse ** 2
+    assert_allclose(full.term_table().loc["level", "statistic"], expected, rtol=1e-9)

@@ -1,5 +1,7 @@
 """Estimated coefficients with their covariance, and all that follows from those two alone."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -10,6 +12,7 @@ from fhat.core.records import record
 from fhat.numerics.least_squares import BLOCK_ROWS, LeastSquares, qr_triangle
 
 NEGLIGIBLE = 1e-7  # What is left of a sum below this share of its terms is rounding error.
+MANY_TESTED = 1000
 
 
 @record
@@ -44,9 +47,9 @@ class Coefficients:
         """Which coefficients have no finite estimate."""
         return np.asarray(self.unbounded.any(axis=2))
 
-    @property
+    @cached_property
     def std_errors(self) -> Floats:
-        return np.where(self.free & ~self.diverging, np.linalg.norm(self.root, axis=2), np.nan)
+        return np.where(self.free & ~self.diverging, np.sqrt(np.einsum("kji,kji->kj", self.root, self.root)), np.nan)
 
     def predict(self, x: Matrix) -> Floats:
         """Return the linear predictors, as row × predictor."""
@@ -74,6 +77,8 @@ class Coefficients:
             return np.nan
         values = self.values[:, order].T.ravel()
         root = self.root[:, order].swapaxes(0, 1).reshape(len(values), -1)
+        if len(values) >= MANY_TESTED and not len(given) and (quick := _least_norm(root, values)) is not None:
+            return quick
         r = qr_triangle(root.T)
         if len(r) < len(values) or not (np.abs(r.diagonal()) > 1e-13 * np.linalg.norm(root, axis=1)).all():
             return np.nan
@@ -99,6 +104,19 @@ class Coefficients:
         chosen = [place[:, 1 + group].ravel() for group in groups]
         logs = [log_volume(root[c]) + log_volume(inverse[c]) if len(c) and c.min() >= 0 else np.nan for c in chosen]
         return np.asarray(np.exp(np.array(logs) / len(self.values)))
+
+
+def _least_norm(root: Floats, values: Floats) -> float | None:
+    """Return the least ‖u‖² with root·u = values, if LSQR (Paige and Saunders 1982) finds it sooner than QR would.
+
+    It does for a wide factor, whose covariance is a diagonal matrix plus one of low rank.
+    """
+    from scipy.sparse.linalg import lsqr
+
+    if not (scale := np.sqrt(np.einsum("ij,ij->i", root, root))).all():
+        return None
+    u, stop = lsqr(root / scale[:, None], values / scale, atol=0, btol=1e-12, iter_lim=len(root) // 16)[:2]
+    return float(u @ u) if stop <= 1 else None
 
 
 @record
