@@ -6,9 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fhat as fh
-from fhat.cluster.gathering import dealt, gather
+from fhat.cluster.gathering import gather
 from fhat.cluster.ranks import order_statistics
-from fhat.resample.folds import deal
 
 pytestmark = [pytest.mark.usefixtures("one_thread"), pytest.mark.filterwarnings("ignore::fhat.FhatWarning")]
 
@@ -34,6 +33,17 @@ MODELS = [
     fh.LDA("g ~ x + y + rare", priors=[0.2, 0.3, 0.5]),
     fh.QDA("sold ~ x + z", shrinkage=[0, 0.5], cv=3),
     fh.NaiveBayes("g ~ x + y + rare + gappy", laplace=1, missing="route"),
+    fh.OLS("y ~ ns(count, df=5) + bs(I(z * (z > 3)), df=6)"),
+    fh.GLM("I(count^2) ~ x + g", family="negative_binomial"),
+    fh.GLM("I(count + 1) ~ z + w", family="quasipoisson", link="identity"),
+    fh.GLM("z ~ 0 + w + g", family="gamma"),
+    fh.Logistic("sold ~ x + rare", firth=True),
+    fh.Logistic("g ~ x + y", firth=True),
+    fh.Lasso("y ~ x + z + g + rare", cv=3, loss="mae"),
+    fh.PLS(LINEAR, cv=0.3),
+    fh.Stepwise(LINEAR, cv=fh.Folds(2, repeats=2)),
+    fh.Ridge("y ~ x + z + rare", cv=fh.Folds(3, time="w")),
+    fh.LDA("sold ~ x + z", shrinkage=[0, 0.5], cv=0.3),
 ]
 
 
@@ -66,6 +76,23 @@ def test_a_fit_equals_that_in_memory(position, model, table, cut, tmp_path):
     assert_allclose(scores(fh.load(tmp_path / "model.fhat"), table), scores(expected, table), rtol=1e-8, atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        fh.Logistic("I(x > 0) ~ x + z"),
+        fh.Logistic("sold ~ x + rare"),
+        fh.Logistic("g ~ x + rare"),
+        fh.GLM("I(count * (g != 'a')) ~ x + g", family="poisson"),
+    ],
+    ids=repr,
+)
+def test_separation_is_found_as_in_memory(model, table, cut):
+    expected, found = (model.clone().fit(rows) for rows in (table, cut(table)))
+    assert expected.check()[0].kind == "separation"
+    assert found.check()[0] == expected.check()[0]
+    assert_same(found, expected)
+
+
 def test_an_ill_conditioned_design_keeps_its_digits(table, cut):
     year = 2000 + 10 * table.w
     frame = pd.DataFrame({"t": year, "y": table.y})
@@ -88,19 +115,12 @@ def test_components_and_clusters_equal_those_in_memory(table, cut, tmp_path):
 
 def test_starts_from_a_few_rows_converge_on_all(table, cut, monkeypatch):
     monkeypatch.setattr("fhat.cluster.models.unsupervised.START_ROWS", 30)
-    monkeypatch.setattr("fhat.cluster.models.likelihood.SPREAD_ROWS", 6)
+    monkeypatch.setattr("fhat.cluster.proxies.SAMPLE_ROWS", (30, 30))
     frame = table[["x", "z"]]
     found = fh.KMeans(k=3).fit(cut(frame))
     assert_allclose(found.centers_, frame.groupby(found.predict(frame)).mean(), rtol=1e-10)
     for model in MODELS[11:14]:
         assert_same(model.clone().fit(cut(table)), model.clone().fit(table))
-
-
-@pytest.mark.parametrize("k", [2, 7])
-def test_folds_do_not_depend_on_the_partitions(k, table, cut):
-    rows = dealt(gather(fh.LDA("sold ~ x"), cut(table, (0, 3, 3, 4, 200, 401, None))), k, 9)
-    found = np.concatenate(rows.summarise(lambda sample: [sample.rows.group]))
-    assert_array_equal(found, deal((table.sold == "Yes").to_numpy(int), k, (9, 0)))
 
 
 def test_order_statistics_are_exact(table, cut):
@@ -156,9 +176,8 @@ def test_dropped_rows_get_one_warning(table, cut):
     "call",
     [
         lambda rows: fh.ForestRegressor(LINEAR).fit(rows),
-        lambda rows: fh.GAM("y ~ s(x)").fit(rows),
-        lambda rows: fh.Lasso(LINEAR, loss="mae").fit(rows),
-        lambda rows: fh.OLS(LINEAR).fit(rows, group="g"),
+        lambda rows: fh.GAM("y ~ s(z) + lo(x)").fit(rows),
+        lambda rows: fh.Stepwise("sold ~ x", family="binomial").fit(rows),
         lambda rows: fh.cross_validate(fh.KNNRegressor(LINEAR), rows),
         lambda rows: fh.bootstrap(fh.OLS(LINEAR), rows),
         lambda rows: fh.bootstrap(len, rows),
@@ -174,18 +193,18 @@ def test_what_needs_all_the_rows_is_refused_unread(call, table, cut):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (fh.Logistic("I(x > 0) ~ x"), "separated"),
-        (fh.Logistic("sold ~ x + rare"), "separated"),
-        (fh.Logistic("g ~ x + rare"), "separated"),
         (fh.GLM("g ~ x", family="binomial"), "Only binary"),
         (fh.Lasso(LINEAR, cv="loo"), "number of folds"),
-        (fh.OLS("y ~ ns(count, df=8)"), "quantiles are tied"),
+        (fh.GAM("y ~ s(count, df=20)"), "too few distinct values"),
+        (fh.GAM("I(0 * x) ~ s(x)", family="poisson"), "zero in every row"),
+        (fh.Lasso("x ~ z", family="poisson"), "to be zero or more"),
+        (fh.Ridge("g ~ x", family="binomial"), "Only binary"),
         (fh.OLS("y ~ log(x)"), r"log\(x\) has no finite value in rows"),
         (fh.OLS("y ~ gappy", missing="error"), "gaps .* in 'gappy'"),
         (fh.OLS("sold ~ x"), "must hold numbers"),
         (fh.LDA("y ~ x"), "continuous"),
         (fh.LDA("sold ~ x", positive="Maybe"), "not a class"),
-        (fh.GLM("x ~ z", family="poisson"), "must be .* and it is not in"),
+        (fh.GLM("x ~ z", family="poisson"), "to be zero or more, and it is not in"),
     ],
     ids=repr,
 )

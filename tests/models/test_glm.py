@@ -146,7 +146,7 @@ def test_prediction_limits_of_a_well_known_mean_are_the_quantiles(mean):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (fh.GLM("y ~ x", family="poisson"), "must be zero or more, and it is not in rows"),
+        (fh.GLM("y ~ x", family="poisson"), "to be zero or more, and it is not in rows"),
         (fh.GLM("I(0 * y) ~ x", family="poisson"), "zero in every row"),
         (fh.GLM("g ~ x", family="binomial"), "use Logistic"),
         (fh.GLM("y ~ x", family="normal"), "family must be"),

@@ -1,14 +1,49 @@
 """Separation, against the linear programme that defines it (Konis 2007)."""
 
+from dataclasses import dataclass
+from functools import reduce
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import null_space
 from scipy.optimize import linprog
 
+from fhat.cluster.partitions import merge
 from fhat.numerics.families import family_named
-from fhat.numerics.irls import irls
+from fhat.numerics.irls import irls, maximise
 from fhat.numerics.multinomial import multinomial
+from fhat.numerics.passes import Observed, Parts
+
+
+@dataclass
+class Pieces(Parts):
+    """Rows in several parts, as on a cluster."""
+
+    parts: list
+    n: int
+    whole = None
+
+    def __len__(self):
+        return self.n
+
+    def total(self, summary):
+        return reduce(merge, map(summary, self.parts))
+
+    def map(self, step):
+        return Pieces(list(map(step, self.parts)), self.n)
+
+    def sample(self):
+        return self.parts[-1:]
+
+
+@pytest.fixture(params=["whole", "cut"])
+def held(request):
+    def hold(x, y):
+        rows = Observed.of(x, y)
+        return rows.alone() if request.param == "whole" else Pieces([rows[:1], rows[1:7], rows[7:]], len(y))
+
+    return hold
 
 
 def raisable(margins, fixed=None):
@@ -37,7 +72,7 @@ def small_design(rng):
 @pytest.mark.parametrize(
     "names", [("binomial", "logit"), ("binomial", "probit"), ("binomial", "cloglog"), ("poisson", "log")], ids=str
 )
-def test_a_glm_finds_exactly_the_separated_rows(names, trials=60):
+def test_a_glm_finds_exactly_the_separated_rows(names, held, trials=60):
     rng, family, separated = np.random.default_rng(0), family_named(*names), 0
     for _ in range(trials):
         x, a = small_design(rng)
@@ -48,11 +83,11 @@ def test_a_glm_finds_exactly_the_separated_rows(names, trials=60):
         edge, raised = family.edge(y), np.zeros(len(y), bool)
         if edge.any():
             raised[edge != 0] = raisable((edge[:, None] * a)[edge != 0], a[edge == 0])
-        fit = irls(x * 10.0 ** rng.integers(-6, 7, x.shape[1]), y, family)
+        fit = maximise(held(x * 10.0 ** rng.integers(-6, 7, x.shape[1]), y), family, True)
         assert fit.converged
         assert fit.separated == raised.sum()
         assert fit.coefficients.diverging[0].tolist() == undetermined(a[~raised], a.shape[1]).tolist()
-        fit = irls(x, y, family)
+        fit = maximise(held(x, y), family, True)
         eta = fit.coefficients.predict(x)[:, 0]
         assert_allclose(a.T @ np.multiply(*family.linearise(y, eta)), 0, atol=1e-5)
         assert np.isnan(fit.coefficients.variance(x)).tolist() == raised.tolist()
@@ -61,7 +96,7 @@ def test_a_glm_finds_exactly_the_separated_rows(names, trials=60):
 
 
 @pytest.mark.parametrize("classes", [2, 3, 4])
-def test_a_multinomial_finds_exactly_the_separated_rows(classes, trials=40):
+def test_a_multinomial_finds_exactly_the_separated_rows(classes, held, trials=40):
     rng, separated = np.random.default_rng(1), 0
     for _ in range(trials):
         x, a = small_design(rng)
@@ -72,7 +107,7 @@ def test_a_multinomial_finds_exactly_the_separated_rows(classes, trials=40):
         signs = (np.eye(classes)[y[rows]] - np.eye(classes)[rivals])[:, 1:]
         margins = (signs[:, :, None] * a[rows, None, :]).reshape(len(rows), -1)
         raised = raisable(margins)
-        fit = multinomial(x, y, np.ones(len(y)))
+        fit = multinomial(held(x, y), classes)
         assert fit.converged
         assert fit.separated == len(set(rows[raised]))
         assert fit.coefficients.diverging.ravel().tolist() == undetermined(margins[~raised], margins.shape[1]).tolist()

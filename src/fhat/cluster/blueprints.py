@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fhat.cluster.gathering import refusal
 from fhat.cluster.partitions import Partitions, remembered
 from fhat.cluster.ranks import order_statistics
 from fhat.core.arrays import Floats
@@ -22,7 +21,9 @@ from fhat.design.imputation import GAP_LEVEL, Imputation
 from fhat.design.sample import Sample, require_finite
 from fhat.design.smooths import is_smooth
 from fhat.design.splines import MAX_KNOTS
+from fhat.design.table import Table
 from fhat.models.base import Model
+from fhat.numerics.distinct import Distinct
 from fhat.numerics.moments import moments
 from fhat.tables.names import label_of
 
@@ -38,7 +39,7 @@ def encoding_of(model: Model) -> Encoding:
 def learn(rows: Partitions, encoding: Encoding) -> Blueprint:
     """Return the blueprint of all the rows, but for any standardisation."""
     formula = rows.formula
-    for smooth in filter(is_smooth, formula.variables):
+    for smooth in () if encoding.smooths else filter(is_smooth, formula.variables):
         raise FormulaError(f"Only GAM fits {smooth}: write ns({smooth.arguments[0]}, df=4) here.")
     blueprint = Blueprint(formula, encoding, rows.factor_columns, None, {}, {}, {})
     if encoding.missing == "impute":
@@ -71,9 +72,14 @@ def learn(rows: Partitions, encoding: Encoding) -> Blueprint:
     return replace(blueprint, levels=levels, widths=widths)
 
 
+def filled(blueprint: Blueprint, sample: Sample) -> Table:
+    """Return a partition's columns as the formula reads them."""
+    table = blueprint.conform(sample.table)
+    return blueprint.imputation(table) if blueprint.imputation else table
+
+
 def _evaluator(blueprint: Blueprint, sample: Sample) -> Evaluator:
-    table = blueprint._conform(sample.table)
-    return Evaluator(blueprint.imputation(table) if blueprint.imputation else table, blueprint.bases)
+    return Evaluator(filled(blueprint, sample), blueprint.bases)
 
 
 @dataclass(frozen=True)
@@ -114,7 +120,7 @@ def _imputation(rows: Partitions, blueprint: Blueprint) -> Imputation:
     names, factors = rows.formula.columns, rows.factor_columns
 
     def survey(sample: Sample) -> dict[str, tuple[Any, ...]]:
-        table = blueprint._conform(sample.table)
+        table = blueprint.conform(sample.table)
         gaps, none = table.gaps(), np.zeros(len(table), bool)
         return {
             name: (
@@ -194,18 +200,18 @@ def _polynomial(rows: Partitions, values: Callable[[Sample], Floats], n: int, de
 
 
 def _knots(rows: Partitions, values: Callable[[Sample], Floats], boundary: Floats, inner: int) -> Floats:
-    """Return the boundary, and between its ends evenly spaced quantiles of the values there."""
+    """Return the boundary, and within it quantiles of the values there or, if those tie, of the distinct ones."""
 
     def within(sample: Sample) -> dict[str, Floats]:
         x = values(sample)
         return {"x": x[(boundary[0] <= x) & (x <= boundary[-1])]}
 
-    if not (n := rows.summarise(lambda sample: len(within(sample)["x"]))):
+    n, distinct = rows.summarise(lambda sample: (len(x := within(sample)["x"]), Distinct.of(np.append(boundary, x))))
+    if not n:
         raise DataError("a spline needs values that vary within its boundary: leave the term out.")
-    places = np.linspace(0, 1, inner + 2)[1:-1] * (n - 1)
+    shares = np.linspace(0, 1, inner + 2)[1:-1]
+    places = shares * (n - 1)
     ranks = [*np.floor(places).astype(int).tolist(), *np.ceil(places).astype(int).tolist()]
     below, above = order_statistics(rows, within, {"x": ranks})["x"].reshape(2, -1)
     knots: Floats = np.r_[boundary[0], below + (above - below) * (places % 1), boundary[-1]]
-    if not np.diff(knots).all():
-        raise refusal("the quantiles are tied, and placing knots among the distinct values", "give knots=[...]")
-    return knots
+    return knots if np.diff(knots).all() else np.r_[boundary[0], np.quantile(distinct.values, shares), boundary[-1]]

@@ -92,15 +92,15 @@ class Blueprint:
         if offset is not None:
             require_finite(offset, "The offset", table.rows)
         if encoding.standardize:
-            blueprint = blueprint._with_scales(x)
-        return blueprint, blueprint._standardized(x), offset
+            blueprint = blueprint.with_scales(x)
+        return blueprint, blueprint.standardized(x), offset
 
     def apply(self, table: Table, *, average: bool) -> tuple[Matrix, Floats | None]:
         """Return the design matrix and offset of new rows. An unseen level is an error, or the `average` level."""
-        table = self._conform(table)
+        table = self.conform(table)
         evaluate = Evaluator(self.imputation(table) if self.imputation else table, self.bases)
         values = {} if self._is_matrix(evaluate.table) else self._evaluate(evaluate)
-        return self._standardized(self._assemble(evaluate, values, average)), self._offset(evaluate)
+        return self.standardized(self._assemble(evaluate, values, average)), self._offset(evaluate)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -216,7 +216,7 @@ class Blueprint:
             return False
         return self.formula.is_plain and self.formula.columns == tuple(table.matrix_names)
 
-    def _conform(self, table: Table) -> Table:
+    def conform(self, table: Table) -> Table:
         """Read each new column as the kind that it was in training."""
         changed: dict[str, Values] = {
             name: Factor.of(table[name]) for name in self.factor_columns if not isinstance(table[name], Factor)
@@ -282,7 +282,7 @@ class Blueprint:
             np.sum([evaluate.numbers(part) for part in self.formula.offsets], axis=0) if self.formula.offsets else None
         )
 
-    def _with_scales(self, x: Floats) -> "Blueprint":
+    def with_scales(self, x: Floats) -> "Blueprint":
         """Learn means and standard deviations. A factor's indicators share one scale, for a variance of 1 in all."""
         constant = np.ptp(x, axis=0) == 0
         centre, variance = (np.where(constant, x[0], x.mean(axis=0)), np.where(constant, 0, x.var(axis=0, ddof=1)))
@@ -292,7 +292,7 @@ class Blueprint:
                     variance[span] = variance[span].sum()
         return replace(self, centre=centre, scale=np.sqrt(np.where(variance > 0, variance, 1)))
 
-    def _standardized(self, x: Floats) -> Floats:
+    def standardized(self, x: Floats) -> Floats:
         if self.centre is None or self.scale is None:
             return x
         x = x - self.centre

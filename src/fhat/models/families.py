@@ -1,6 +1,6 @@
 """What follows from `family=` in any model: its task, the responses that it admits, and its deviance."""
 
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fhat.core.errors import DataError, OptionError
 from fhat.core.estimator import check_number
 from fhat.design.design import Design
 from fhat.design.sample import Task
+from fhat.models.proxy import parts_of
 from fhat.models.supervised import Supervised
 from fhat.numerics.families import Family, FamilyName, NegativeBinomial, family_named
 from fhat.numerics.links import LinkName
@@ -20,6 +21,9 @@ class WithFamily(Supervised):
     """A model whose response has a distribution. A subclass narrows `family` to those that it fits."""
 
     family: str = "gaussian"
+
+    fits_zero_folds: ClassVar[bool] = False
+    """Whether it can be fitted to a fold whose counts are all zero."""
 
     @property
     def task(self) -> Task:
@@ -33,13 +37,18 @@ class WithFamily(Supervised):
         """Refuse numbers that the family cannot give."""
         if self.task == "classification" or self.family == "gaussian":
             return
-        if not (admitted := self._family.admits(design.y)).all():
-            raise DataError(
-                f'family="{self.family}" needs {self._response!r} to be {self._family.support}, and it is not in '
-                f"{design.rows.name(~admitted)}: correct that, or choose another family."
-            )
-        if not design.y.any():
-            raise DataError(f"{self._response!r} is zero in every row, so there is nothing to model.")
+        family, name = self._family, self._response
+
+        def count_nonzero(part: Design) -> int:
+            if not (admitted := family.admits(part.y)).all():
+                raise DataError(
+                    f'family="{family.name}" needs {name!r} to be {family.support}, and it is not in '
+                    f"{part.rows.name(~admitted)}: correct that, or choose another family."
+                )
+            return int(np.count_nonzero(part.y))
+
+        if not parts_of(design).total(count_nonzero) and not (self.fits_zero_folds and design.rows.resampled):
+            raise DataError(f"{name!r} is zero in every row, so there is nothing to model.")
 
     @property
     def _default_loss(self) -> str:
@@ -68,6 +77,8 @@ class WithLink(WithFamily):
     link: LinkName | None = None
     theta: float | None = None
 
+    fits_zero_folds: ClassVar[bool] = True
+
     def _check_options(self) -> None:
         super()._check_options()
         family_named(self.family, self.link)
@@ -84,10 +95,6 @@ class WithLink(WithFamily):
     @property
     def _estimates_theta(self) -> bool:
         return self.family == "negative_binomial" and self.theta is None
-
-    def _check_response(self, design: Design) -> None:
-        if design.y.any() or not design.rows.resampled:  # These models can fit a fold that has only zeros.
-            super()._check_response(design)
 
     @property
     def _scoring_family(self) -> Family:

@@ -72,6 +72,21 @@ class Penalty:
     l1_ratio: float
     factor: Floats
 
+    def on(self, spread: Floats, intercept: bool) -> tuple[Floats, Floats]:
+        """Return the penalties on an intercept and on columns with this `spread`. An infinite l1 holds one at zero."""
+        varying = np.isfinite(spread)
+        spread = np.where(varying, spread, 0)
+        l1 = np.where(varying, self.l1_ratio * self.factor * spread, np.inf)
+        return np.append(0 if intercept else np.inf, l1), np.append(0, (1 - self.l1_ratio) * self.factor * spread**2)
+
+
+class Problem(Protocol):
+    @property
+    def scale(self) -> Floats: ...
+    def null_slope(self, penalty: Penalty) -> Floats: ...
+    def curvatures(self) -> Floats: ...
+    def solve(self, penalty: Penalty, lams: Floats) -> CoefficientPath: ...
+
 
 @dataclass(frozen=True)
 class GramProblem:
@@ -177,11 +192,10 @@ class RowProblem:
     @cached_property
     def _null_variance(self) -> float:
         """The response's variance under the null model, on which the tolerance and the curvature scale."""
-        mean = self.y @ self.weights
         if self.family == "gaussian":
             target = self.y[0] - self.offset
             return float(np.square(target - self.intercept * (target @ self.weights)) @ self.weights)
-        return float(mean[0] if self.family == "poisson" else np.mean(mean * (1 - mean)))
+        return null_variance(self.y @ self.weights, self.family)
 
     def null_slope(self, penalty: Penalty) -> Floats:
         """Return the size of each column's gradient when only the unpenalised ones are in the model."""
@@ -203,29 +217,15 @@ class RowProblem:
             path, converged = self._wide_ridge(penalty, lams, varying & ~penalised, penalised)
         else:
             path, converged = self._path(penalty, lams)
-        if self.family == "multinomial":  # Without a penalty, only the differences between classes are identified.
-            path -= path.mean(axis=1, keepdims=True) * (np.outer(lams, np.append(0, penalty.factor)) == 0)[:, None]
-        coef = path[:, :, 1:] / self.unit
-        intercept = path[:, :, 0] - coef @ self.centre
-        if self.family == "multinomial":
-            intercept -= intercept.mean(axis=1, keepdims=True)
-        return CoefficientPath(lams, intercept, coef, converged)
+        return in_units(path, lams, penalty, self.centre, self.unit, self.family, converged)
 
     def _is_wide(self, penalised: int) -> bool:
         """Whether a ridge problem is smaller in the span of the rows."""
         return penalised > len(self.weights)
 
-    def _penalties(self, penalty: Penalty) -> tuple[Floats, Floats]:
-        """Return the penalties on z's coefficients, in which these rows' own scales are absorbed."""
-        varying = np.isfinite(self._location[1])
-        spread = np.where(varying, self._location[1], 0)
-        l1 = np.where(varying, penalty.l1_ratio * penalty.factor * spread, np.inf)
-        l2 = (1 - penalty.l1_ratio) * penalty.factor * spread**2
-        return np.append(0 if self.intercept else np.inf, l1), np.append(0, l2)
-
     def _null_fit(self, penalty: Penalty) -> tuple[Floats, Floats]:
         """Return the coefficients and the slopes when only the unpenalised columns are in the model."""
-        l1, l2 = self._penalties(penalty)
+        l1, l2 = penalty.on(self._location[1], self.intercept)
         beta, mean = np.zeros((len(self.y), self.z.shape[0])), self.y @ self.weights
         if self.intercept and self.family == "poisson":
             beta[:, 0] = np.log(max(mean[0], 1e-100) / (np.exp(self.offset) @ self.weights))
@@ -237,7 +237,7 @@ class RowProblem:
 
     def _path(self, penalty: Penalty, lams: Floats) -> tuple[Floats, bool]:
         beta, slope = self._null_fit(penalty)
-        l1, l2 = self._penalties(penalty)
+        l1, l2 = penalty.on(self._location[1], self.intercept)
         continuation, top = self._continuation(self.z, l1, l2, beta), np.inf
         if penalty.l1_ratio:
             top = (np.abs(slope.reshape(len(self.y), -1))[:, l1 > 0] / l1[l1 > 0]).max(initial=0)
@@ -291,7 +291,25 @@ class RowProblem:
         return path, continuation.converged
 
 
-def default_lams(problem: GramProblem | RowProblem, penalty: Penalty, wide: bool, count: int = 100) -> Floats:
+def null_variance(means: Floats, family: str) -> float:
+    """Return the variance of counts or classes that have these means."""
+    return float(means[0] if family == "poisson" else np.mean(means * (1 - means)))
+
+
+def in_units(
+    path: Floats, lams: Floats, penalty: Penalty, centre: Floats, unit: Floats, family: str, converged: bool
+) -> CoefficientPath:
+    """Return the path whose coefficients (penalty × class × column) are of a constant and of (x − centre) / unit."""
+    if family == "multinomial":  # Without a penalty, only the differences between classes are identified.
+        path = path - path.mean(axis=1, keepdims=True) * (np.outer(lams, np.append(0, penalty.factor)) == 0)[:, None]
+    coef = path[:, :, 1:] / unit
+    intercept = path[:, :, 0] - coef @ centre
+    if family == "multinomial":
+        intercept -= intercept.mean(axis=1, keepdims=True)
+    return CoefficientPath(lams, intercept, coef, converged)
+
+
+def default_lams(problem: Problem, penalty: Penalty, wide: bool, count: int = 100) -> Floats:
     """Return decreasing penalties: glmnet's, or for ridge a range that spans the design's eigenvalues."""
     if penalty.l1_ratio == 0:
         values = problem.curvatures()

@@ -3,11 +3,10 @@
 Methods work row by row, from the response `y` and the linear predictor `eta`, at a weight and a dispersion of one.
 """
 
-from dataclasses import replace
 from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaln, xlog1py, xlogy
+from scipy.special import betaln, gammaln, rel_entr, xlog1py, xlogy
 
 from fhat.core.arrays import Bools, Floats
 from fhat.core.estimator import check_choice
@@ -15,9 +14,6 @@ from fhat.core.records import record
 from fhat.numerics.links import EPSILON, Link, LinkName
 
 FamilyName: TypeAlias = Literal["gaussian", "binomial", "poisson", "quasipoisson", "gamma", "negative_binomial"]
-
-MIN_THETA = 1e-6
-MAX_THETA = 1e5  # Times the mean count. Beyond that, the negative binomial cannot be told from the Poisson.
 
 
 @record
@@ -48,10 +44,10 @@ class Family:
         """Return which responses the distribution can give."""
         return np.isfinite(y)
 
-    def start(self, y: Floats) -> Floats:
-        """Return a linear predictor from which IRLS can begin."""
-        typical = float(np.abs(y).mean()) or 1.0
-        return self.link(y if self.link.name == "identity" and y.min() > 0 else np.maximum(y, 0) + typical / 10)
+    def start(self, y: Floats, whole: tuple[float, float] | None = None) -> Floats:
+        """Return a linear predictor to begin from. If `y` is a part, give the `whole`'s mean |y| and least y."""
+        typical, least = whole or (float(np.abs(y).mean()), y.min())
+        return self.link(y if self.link.name == "identity" and least > 0 else np.maximum(y, 0) + (typical or 1) / 10)
 
     def mean(self, eta: Floats) -> Floats:
         return self.link.mean(eta)
@@ -76,9 +72,17 @@ class Family:
         """Return the log-likelihood at μ = y. That of any fit is this, less its deviance / (2 · dispersion)."""
         raise NotImplementedError
 
-    def log_likelihood(self, y: Floats, weights: Floats, deviance: float) -> float:
+    def divergence(self, means: Floats, mu: Floats) -> Floats:
+        """Return what fitting `mu`, and not their own `means`, adds to the mean deviance of some groups of rows."""
+        return self.mean_deviance(means, mu)
+
+    def constant(self, y: Floats, weights: Floats) -> float:
+        """Return the sum over the rows that `log_likelihood` needs."""
+        return self.saturated(y, weights)
+
+    def log_likelihood(self, constant: float, n: int, weight: float, deviance: float) -> float:
         """Return a fit's log-likelihood as R's `glm` has it, which takes the mean deviance for a free dispersion."""
-        return self.saturated(y, weights) - deviance / 2
+        return constant - deviance / 2
 
     def dispersion(self, y: Floats, eta: Floats, weights: Floats, df_resid: float) -> float:
         """Return Pearson's estimate of the dispersion, whether or not the family fixes it at one."""
@@ -133,8 +137,8 @@ class Gaussian(Family):
     def quadratic(self) -> tuple[float, float, float]:
         return 1, 0, 0
 
-    def start(self, y: Floats) -> Floats:
-        return y if self.is_canonical else super().start(y)
+    def start(self, y: Floats, whole: tuple[float, float] | None = None) -> Floats:
+        return y if self.is_canonical else super().start(y, whole)
 
     def mean_deviance(self, y: Floats, mu: Floats) -> Floats:
         return np.square(y - mu)
@@ -142,8 +146,8 @@ class Gaussian(Family):
     def saturated(self, y: Floats, weights: Floats, dispersion: float = 1.0) -> float:
         return float(np.log(weights / (2 * np.pi * dispersion)).sum() / 2)
 
-    def log_likelihood(self, y: Floats, weights: Floats, deviance: float) -> float:
-        return self.saturated(y, weights, deviance / len(y)) - len(y) / 2 if deviance > 0 else np.inf
+    def log_likelihood(self, constant: float, n: int, weight: float, deviance: float) -> float:
+        return float(constant - n * (np.log(deviance / n) + 1) / 2) if deviance > 0 else np.inf
 
     def _allows_mean(self, mu: Floats) -> Bools:
         return np.isfinite(mu)
@@ -168,7 +172,7 @@ class Binomial(Family):
         admitted: Bools = (y == 0) | (y == 1)
         return admitted
 
-    def start(self, y: Floats) -> Floats:
+    def start(self, y: Floats, whole: tuple[float, float] | None = None) -> Floats:
         return self.link((y + 0.5) / 2)
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
@@ -184,6 +188,9 @@ class Binomial(Family):
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float = 1.0) -> float:
         return 0.0
+
+    def divergence(self, means: Floats, mu: Floats) -> Floats:
+        return np.asarray(2 * (rel_entr(means, mu) + rel_entr(1 - means, 1 - mu)))
 
     def edge(self, y: Floats) -> Floats:
         return y - 1 if self.link.name == "log" else 2 * y - 1
@@ -228,7 +235,7 @@ class QuasiPoisson(Poisson):
         """Return what depends on the dispersion in the extended quasi-likelihood (Nelder and Pregibon 1987)."""
         return float(-len(y) * np.log(2 * np.pi * dispersion) / 2)
 
-    def log_likelihood(self, y: Floats, weights: Floats, deviance: float) -> float:
+    def log_likelihood(self, constant: float, n: int, weight: float, deviance: float) -> float:
         return np.nan
 
 
@@ -259,11 +266,14 @@ class Gamma(Family):
         shape = weights / dispersion
         return float((shape * (np.log(shape) - 1) - gammaln(shape) - np.log(y)).sum())
 
-    def log_likelihood(self, y: Floats, weights: Floats, deviance: float) -> float:
+    def log_likelihood(self, constant: float, n: int, weight: float, deviance: float) -> float:
         if deviance <= 0:
             return np.inf
-        shape = weights.sum() / deviance
-        return float(weights @ (shape * (np.log(shape) - 1) - gammaln(shape) - np.log(y) - 0.5))
+        shape = weight / deviance
+        return float(constant + weight * (shape * (np.log(shape) - 1) - gammaln(shape) - 0.5))
+
+    def constant(self, y: Floats, weights: Floats) -> float:
+        return -float(weights @ np.log(y))
 
 
 @record
@@ -294,30 +304,6 @@ class NegativeBinomial(Family):
         ways = -betaln(theta, y + 1) - np.log(y + theta)
         return float(weights @ (ways + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)))
 
-    def refitted(self, y: Floats, eta: Floats, weights: Floats) -> "NegativeBinomial":
-        """Return the family with the θ that is most likely at these means. Alternate this with fitting them."""
-        from scipy.optimize import brentq
-
-        mu = self.mean(eta)
-        counts, which = np.unique(y, return_inverse=True)
-        shares = np.bincount(which, weights)
-
-        def score(log_theta: float) -> float:
-            # Two sums whose leading terms have been cancelled in the algebra, as little else is left when θ is large.
-            theta = np.exp(log_theta)
-            if theta < 1e3:
-                gammas = digamma(theta + counts) - digamma(theta) - np.log1p(counts / theta)
-            else:
-                gap = counts / (theta * (theta + counts))
-                gammas = gap / 2 + gap * (2 / theta - gap) / 12
-            excess = (y - mu) / (mu + theta)
-            logs = np.where(excess > -0.5, np.log1p(np.maximum(excess, -0.5)), np.log((y + theta) / (mu + theta)))
-            return float(theta * (shares @ gammas + weights @ (logs - excess)))
-
-        low, high = np.log([MIN_THETA, MAX_THETA * max(1.0, y.mean())])
-        best = high if score(high) >= 0 else low if score(low) <= 0 else brentq(score, low, high, xtol=1e-10)
-        return replace(self, theta=float(np.exp(best)))
-
 
 FAMILIES: dict[str, type[Family]] = {
     kind.name: kind for kind in (Gaussian, Binomial, Poisson, QuasiPoisson, Gamma, NegativeBinomial)
@@ -336,9 +322,3 @@ def family_named(family: FamilyName, link: LinkName | None = None) -> Family:
 def _log_ratio(y: Floats, mu: Floats) -> Floats:
     """Return y·log(y/μ), without losing digits where a large count is near its mean."""
     return np.asarray(xlog1py(y, np.maximum((y - mu) / mu, EPSILON - 1)))
-
-
-def poisson_deviance(y: Floats, mu: Floats) -> Floats:
-    """Return each row's Poisson deviance."""
-    deviance: Floats = 2 * (xlogy(y, y) - xlogy(y, mu) - y + mu)
-    return deviance

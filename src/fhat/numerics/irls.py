@@ -1,34 +1,36 @@
-"""Iteratively reweighted least squares, with step halving (Marschner 2011) and a proof for or against separation."""
+"""Iteratively reweighted least squares, with step halving (Marschner 2011) and a proof for or against separation.
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeVar
+An iteration is one pass: it tries a step, tests it as a proof, and sets up the next regression where it lands.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from fhat.core import parallel
-from fhat.core.arrays import Bools, Floats, blocks
+from fhat.core.arrays import Bools, Floats
 from fhat.core.errors import DataError
 from fhat.core.matrices import Matrix, is_sparse
 from fhat.core.memory import require_memory
 from fhat.numerics import separation
 from fhat.numerics.absorption import absorb
-from fhat.numerics.families import Family, NegativeBinomial, Poisson
-from fhat.numerics.least_squares import LeastSquares, from_moments, from_triangle, least_squares, triangle
+from fhat.numerics.families import Family
+from fhat.numerics.least_squares import LeastSquares
 from fhat.numerics.links import EPSILON
-from fhat.numerics.moments import moments
-from fhat.numerics.separation import Separation, separate
+from fhat.numerics.passes import Extent, Observed, Parts
+from fhat.numerics.roots import Condenser, Regression, Root, condenser
+from fhat.numerics.separation import Separation, Suspects, separate
 from fhat.numerics.wald import Coefficients, LikelihoodFit
-
-Result = TypeVar("Result")
 
 MAX_ITERATIONS = 100
 MAX_HALVINGS = 40
 MAX_IDLE = 12  # Iterations that gain nothing and prove nothing: the likelihood is flat to within rounding.
 MANY_ROWS = 100_000
 PILOT_STRIDE = 13  # Many rows start from a fit to every 13th, which is unlikely to be a period of the table.
-BLOCK_ROWS = 16_384
 
 # Limits on the drop in deviance that the next step promises, as a share of the deviance.
 TOLERANCE = 1e-16
@@ -45,115 +47,191 @@ def irls(
     offset: Floats | None = None,
     *,
     intercept: bool = True,
-    start: Floats | None = None,
 ) -> LikelihoodFit:
+    """Fit a generalised linear model to arrays."""
+    return maximise(Observed.of(x, y, weights, offset).alone(), family, intercept)
+
+
+def maximise(rows: Parts[Observed], family: Family, intercept: bool, start: Floats | None = None) -> LikelihoodFit:
     """Maximise a generalised linear model's likelihood. `start` holds an intercept and coefficients to begin from."""
-    prior = np.ones(len(y)) if weights is None else weights
-    base = np.zeros(len(y)) if offset is None else offset
-    if start is None and not is_sparse(x) and len(y) >= max(MANY_ROWS, 30 * PILOT_STRIDE * x.shape[1]):
-        few = [np.ascontiguousarray(values[::PILOT_STRIDE]) for values in (x, y, prior, base)]
-        pilot = _Ascent(few[0], few[1], family, few[2], few[3], intercept).run(None, tolerance=1e-4)
-        start = pilot.coefficients.values[0] if pilot.converged and not pilot.separated else None
-    quadratic = family.is_canonical and len(y) >= MANY_ROWS
-    return _Ascent(x, y, family, prior, base, intercept).run(start, MANY_ROWS_TOLERANCE if quadratic else TOLERANCE)
+    if start is None and (few := _pilot_rows(rows)):
+        with suppress(DataError):
+            pilot = _Ascent(few.alone(), family, intercept).run(None, tolerance=1e-4)
+            start = pilot.coefficients.values[0] if pilot.converged and not pilot.separated else None
+    quadratic = family.is_canonical and len(rows) >= MANY_ROWS
+    return _Ascent(rows, family, intercept).run(start, MANY_ROWS_TOLERANCE if quadratic else TOLERANCE)
 
 
-def negative_binomial(
-    x: Matrix, y: Floats, family: NegativeBinomial, weights: Floats, offset: Floats | None, *, intercept: bool = True
-) -> tuple[LikelihoodFit, NegativeBinomial]:
-    """Maximise over the coefficients and θ in turn, which is quick as their estimates are all but independent."""
-    base = np.zeros(len(y)) if offset is None else offset
-    poisson = irls(x, y, Poisson(family.link), weights, offset, intercept=intercept)
-    family, start, change = family.refitted(y, poisson.coefficients.predict(x)[:, 0] + base, weights), None, np.inf
-    for _ in range(MAX_ITERATIONS):
-        fit = irls(x, y, family, weights, offset, intercept=intercept, start=start)
-        eta = fit.coefficients.predict(x)[:, 0] + base
-        better = family.refitted(y, eta, weights)
-        # What must settle is the variance at a typical mean: a large θ is barely determined, and barely matters.
-        before, change = change, abs(np.log((1 + y.mean() / better.theta) / (1 + y.mean() / family.theta)))
-        if not fit.converged or change < (1e-8 if change < before else 1e-5):
-            return fit, family
-        family, start = better, None if fit.separated else fit.coefficients.values[0]
-    return replace(fit, converged=False), family
+def _pilot_rows(rows: Parts[Observed]) -> Observed | None:
+    if (whole := rows.whole) is None:
+        return Observed.join(rows.sample())
+    is_long = not is_sparse(whole.x) and len(rows) >= max(MANY_ROWS, 30 * PILOT_STRIDE * whole.x.shape[1])
+    return whole[::PILOT_STRIDE] if is_long else None
 
 
-def null_deviance(y: Floats, family: Family, weights: Floats, offset: Floats | None, *, intercept: bool) -> float:
-    """Return the deviance without predictors. It is infinite if the link then gives no possible mean."""
-    if intercept and offset is not None:
-        try:
-            return irls(np.empty((len(y), 0)), y, family, weights, offset).deviance
-        except DataError:
-            return np.inf
-    level = family.link(np.array([weights @ y / weights.sum()])) if intercept else np.zeros(1)
-    return float(weights @ family.deviance(y, level if offset is None else offset))
+@dataclass(frozen=True)
+class _Place:
+    """A part's rows at some coefficients. Those found to be separated have a weight of zero."""
+
+    block: Observed
+    family: Family
+    edge: Floats
+    eta: Floats
+    observed: bool
+    """Whether the likelihood's own curvature stands in for Fisher's weights."""
+
+    def moved(self, change: Floats) -> "_Place":
+        return replace(self, eta=self.eta + change)
+
+    def without(self, rows: Bools) -> "_Place":
+        return replace(self, block=replace(self.block, weights=np.where(rows, 0, self.block.weights)))
+
+    @property
+    def active(self) -> Bools:
+        return self.block.weights > 0
+
+    @property
+    def margins(self) -> Floats:
+        return self.edge * (self.eta - self.block.offset)
+
+    def margins_along(self, directions: Floats, chosen: Bools) -> Floats:
+        what = f"Separating {chosen.sum():,} rows in {directions.shape[1]:,} directions"
+        remedy = "merge the levels that have one outcome, or use Ridge"
+        require_memory(32 * int(chosen.sum()) * directions.shape[1], what, remedy)
+        return np.asarray(self.edge[chosen, None] * (directions[0] + self.block.x[chosen] @ directions[1:]))
+
+    def deviance(self) -> float:
+        def of_rows(rows: slice) -> float:
+            prior = self.block.weights[rows]
+            return float(prior @ np.where(prior > 0, self.family.deviance(self.block.y[rows], self.eta[rows]), 0))
+
+        return sum(self.block.each(of_rows))
+
+    @cached_property
+    def working(self) -> tuple[Floats, Floats]:
+        """The residuals and weights whose regression is Newton's step."""
+        family, (residual, weight) = self.family, np.empty((2, len(self.eta)))
+
+        def fill(rows: slice) -> None:
+            y, eta, prior = self.block.y[rows], self.eta[rows], self.block.weights[rows]
+            if not prior.all():  # The rows set aside may have drifted anywhere.
+                eta = np.where(prior > 0, eta, family.start(y))
+            z, w = family.linearise(y, eta)
+            if family.name == "binomial":  # A probability at its floor must not lend a far-out row a weight.
+                prior = np.where(np.abs(z) * w > 2 * EPSILON, prior, 0)
+            if self.observed:
+                curvature = np.maximum(family.curvature(y, eta)[0], 1e-3 * w)
+                z, w = z * w / curvature, curvature
+            residual[rows], weight[rows] = z, prior * w
+
+        self.block.each(fill)
+        return residual, weight
+
+    def survey(self, condense: Condenser | None) -> tuple[float, tuple[Regression, float] | None]:
+        """Return the deviance; then the next regression, and the drop that rounding error alone could promise."""
+        deviance = self.deviance()
+        if condense is None or not np.isfinite(deviance):
+            return deviance, None
+        (residual, weight), unit = self.working, self.family.link.name in ("log", "logit", "probit", "cloglog")
+        rounding = 1e-26 * float(np.einsum("i,i,i", weight, self.eta, self.eta) + unit * weight.sum())
+        return deviance, (condense(self.block.x, residual, weight), rounding)
+
+
+@dataclass(frozen=True)
+class _Move:
+    """A step's `change` in the linear predictors, and where some share of it leads."""
+
+    origin: _Place
+    change: Floats
+    end: _Place
+
+    @classmethod
+    def of(cls, step: Floats, origin: _Place) -> "_Move":
+        return cls(origin, change := origin.block.along(step), origin.moved(change))
+
+    def scaled(self, size: float) -> "_Move":
+        return replace(self, end=self.origin.moved(size * self.change))
+
+    def made_up(self) -> Floats:
+        """Return the share of each residual, of the rows at an edge, that the whole step makes up."""
+        residual, weight = self.origin.working
+        at_edge = (self.origin.edge != 0) & (weight > 0)
+        return np.asarray(np.divide(self.change, residual, out=np.zeros(len(weight)), where=at_edge))
+
+    def survey(self, condense: Condenser | None, proving: bool) -> tuple[Any, ...]:
+        """Survey the end. Then count the rows that spoil the proof, and those that deny complete separation."""
+        unproved = np.count_nonzero(~(self.made_up() < separation.OVERLAP)) if proving else 0
+        return *self.end.survey(condense), unproved, np.count_nonzero(~(self.end.margins > 0) & self.end.active)
+
+    def suspects(self, everyone: bool) -> Suspects[_Place]:
+        end = self.end
+        fitted = np.abs(end.block.y - end.family.mean(end.eta)) < separation.NEARLY_FITTED
+        chosen = end.active & (end.edge != 0) & (everyone | (self.made_up() > separation.GROWING) | fitted)
+        return Suspects(end, chosen, np.column_stack([end.edge * self.change, end.margins])[chosen])
 
 
 class _Ascent:
-    """Newton's method on one problem. Rows found to be separated get a weight of zero, and the rest go on."""
+    """Newton's method on one problem. Rows found to be separated are set aside, and the rest go on."""
 
-    def __init__(self, x: Matrix, y: Floats, family: Family, prior: Floats, base: Floats, intercept: bool) -> None:
-        self.x, self.y, self.family, self.prior, self.base, self.intercept = x, y, family, prior, base, intercept
-        self.edge = family.edge(y)
+    beta: Floats
+    places: Parts[_Place]
+    deviance: float
+    ahead: tuple[Regression, float] | None
+    """The next regression, unless the last pass was not asked for it."""
+
+    def __init__(self, rows: Parts[Observed], family: Family, intercept: bool) -> None:
+        self.family, self.intercept, self.condense, self.n = family, intercept, condenser(rows), len(rows)
         # With these links the likelihood is concave, so its own curvature can stand in for Fisher's slower weights.
         concave = family.link.name in (("probit", "cloglog") if family.name == "binomial" else ("log",))
-        self.observed = concave and not family.is_canonical and family.name != "gaussian"
-        self.separations: list[Separation] = []
+        observed = concave and not family.is_canonical and family.name != "gaussian"
+        self.origin = rows.map(lambda block: _Place(block, family, family.edge(block.y), block.offset, observed))
+        self.is_sparse = rows.whole is not None and is_sparse(rows.whole.x)
+        self.separations: list[Separation[_Place]] = []
+        self.aside = 0
 
     def run(self, start: Floats | None, tolerance: float) -> LikelihoodFit:
         self._begin(start)
         free = columns = np.zeros(0, bool)
-        promised, converged, iterations, idle = np.inf, False, 0, 0
+        promised, converged, overlap, iterations, idle = np.inf, False, False, 0, 0
         while not converged and iterations < MAX_ITERATIONS and idle < MAX_IDLE:
             parallel.checkpoint()
             iterations += 1
-            linear, residual, weight = self._regress(self.observed)
+            linear, rounding = self._regress()
             if not len(columns):
-                columns = linear.kept if linear.kept.all() else self._independent(self.prior)
+                columns = linear.kept if linear.kept.all() else self._independent()
                 free = free if len(free) else columns
-            step = np.append(linear.intercept, linear.coef)
-            move = self._along(step)
-            made_up = np.divide(move, residual, out=np.zeros(len(move)), where=(self.edge != 0) & (weight > 0))
-            overlap = made_up.max() < separation.OVERLAP and linear.kept.sum() >= columns.sum()
-
-            before, promised = promised, float(weight @ move**2) if is_sparse(self.x) else _promised(linear)
-            limit = tolerance if promised < before else ROUNDING_TOLERANCE
-            converged = overlap and promised <= max(limit, tolerance) * self.deviance + self._rounding(weight)
-            idle += promised <= TOLERANCE * self.deviance
-            moved = self._advance(step, move, trusted=overlap and promised <= TRUSTED * self.deviance)
-            if not overlap and (found := self._separation(move, made_up, columns, iterations, moved)):
-                self._set_aside(found)
-                columns, promised, converged = columns[:0], np.inf, not self.prior.any()
-            elif not moved:
-                converged = overlap and promised <= ROUNDING_TOLERANCE * self.deviance + self._rounding(weight)
+            step, full_rank = np.append(linear.intercept, linear.coef), linear.kept.sum() >= columns.sum()
+            before, promised = promised, self._promised(linear, step)
+            limit = max(tolerance if promised < before else ROUNDING_TOLERANCE, tolerance)
+            is_last = full_rank and promised <= limit * self.deviance + rounding
+            if converged := is_last and overlap and tolerance == MANY_ROWS_TOLERANCE:
+                # The step before was the proof, and on so many rows this one keeps its promise.
+                self.beta, self.deviance = self.beta + step, self.deviance - promised
                 break
-        if not self.family.is_canonical and self.prior.any():
-            linear = self._regress(observed=False)[0]
+            idle += promised <= TOLERANCE * self.deviance
+            trusted = full_rank and promised <= TRUSTED * self.deviance
+            moves, moved, unproved, overlapping = self._advance(step, trusted=trusted, onward=not is_last)
+            overlap = full_rank and not unproved
+            converged = overlap and is_last
+            if not overlap and (found := self._separation(moves, overlapping, columns, iterations, moved)):
+                self._set_aside(found)
+                columns, promised, converged = columns[:0], np.inf, self.aside == self.n
+            elif not moved:
+                converged = overlap and promised <= ROUNDING_TOLERANCE * self.deviance + rounding
+                break
+        if not self.family.is_canonical and self.aside < self.n:
+            self._stand(self.places.map(lambda place: replace(place, observed=False)))
+            linear = self._regress()[0]
             converged = converged and linear.kept.sum() >= columns.sum()
         return self._result(linear, free, iterations, converged and not self._is_on_boundary())
 
-    def _each(self, task: Callable[[slice], Result]) -> list[Result]:
-        return parallel.each(task, blocks(len(self.y), BLOCK_ROWS))
+    def _stand(self, places: Parts[_Place], onward: bool = True) -> None:
+        self.places = places
+        self.deviance, self.ahead = places.total(partial(_Place.survey, condense=self.condense if onward else None))
 
-    def _along(self, step: Floats) -> Floats:
-        if is_sparse(self.x):
-            return np.asarray(self.x @ step[1:] + step[0])
-        return np.concatenate(self._each(lambda rows: self.x[rows] @ step[1:] + step[0]))
-
-    def _deviance(self, eta: Floats) -> float:
-        def of_block(rows: slice) -> float:
-            prior = self.prior[rows]
-            return float(prior @ np.where(prior > 0, self.family.deviance(self.y[rows], eta[rows]), 0))
-
-        return sum(self._each(of_block))
-
-    def _rounding(self, weight: Floats) -> float:
-        """Return the drop in deviance that rounding error alone could promise, which matters if the fit is exact."""
-        unit = self.family.link.name in ("log", "logit", "probit", "cloglog")
-        return 1e-26 * float(np.einsum("i,i,i", weight, self.eta, self.eta) + unit * weight.sum())
-
-    def _stand_at(self, beta: Floats) -> None:
-        self.beta, self.eta = beta, self.base + self._along(beta)
-        self.deviance = self._deviance(self.eta)
+    def _stand_at(self, beta: Floats, onward: bool = True) -> None:
+        self.beta = beta
+        self._stand(self.origin.map(lambda place: place.moved(place.block.along(beta))), onward)
 
     def _begin(self, start: Floats | None) -> None:
         """Stand at `start`; or else go from the mean alone towards a regression on the response itself."""
@@ -161,128 +239,146 @@ class _Ascent:
             self._stand_at(start)
             if np.isfinite(self.deviance):
                 return
-        family, eta = self.family, self.family.start(self.y)
-        level = family.link(np.array([np.average(family.mean(eta), weights=self.prior)]))[0] - self.base.mean()
-        self._stand_at(np.append(level if self.intercept else 0, np.zeros(self.x.shape[1])))
-        residual, weight = family.linearise(self.y, eta)
-        linear = least_squares(self.x, eta - self.base + residual, self.prior * weight, intercept=self.intercept)
-        step = np.append(linear.intercept, linear.coef) - self.beta
-        self._advance(step, self._along(step), halvings=4)
+        family, condense, rows = self.family, self.condense, self.origin.map(lambda place: place.block)
+        size, extent = rows.total(lambda block: (np.abs(block.y).sum(), Extent.of(block.y)))
+        whole = size / self.n, float(extent.low)
+
+        def survey(block: Observed) -> tuple[Floats, Regression]:
+            eta = family.start(block.y, whole)
+            residual, weight = family.linearise(block.y, eta)
+            sums = np.array([block.weights @ family.mean(eta), block.weights.sum(), block.offset.sum()])
+            return sums, condense(block.x, eta - block.offset + residual, block.weights * weight)
+
+        (total, weight, offset), problem = rows.total(survey)
+        linear, level = problem.regression(self.intercept), family.link(np.array([total / weight]))[0] - offset / self.n
+        self._stand_at(np.append(level if self.intercept else 0, np.zeros(len(linear.coef))), onward=False)
+        self._advance(np.append(linear.intercept, linear.coef) - self.beta, halvings=4, proving=False)
         if not np.isfinite(self.deviance):
             raise DataError(
                 f"With the {family.link.name} link, no coefficients were found that give every row a possible "
                 f'{family.name} mean: use link="{"logit" if family.name == "binomial" else "log"}".'
             )
 
-    def _regress(self, observed: bool) -> tuple[LeastSquares, Floats, Floats]:
-        """Return Newton's step as a regression, with its working residuals and weights."""
-        residual, weight = np.empty((2, len(self.y)))
+    def _regress(self) -> tuple[LeastSquares, float]:
+        """Return Newton's step as a regression, and what rounding could promise, which matters if the fit is exact."""
+        if self.ahead is None:
+            self._stand(self.places)
+        problem, rounding = cast(tuple[Regression, float], self.ahead)
+        return problem.regression(self.intercept), rounding
 
-        def fill(rows: slice) -> None:
-            y, eta, prior = self.y[rows], self.eta[rows], self.prior[rows]
-            if self.separations:  # The rows set aside may have drifted anywhere.
-                eta = np.where(prior > 0, eta, self.family.start(y))
-            z, w = self.family.linearise(y, eta)
-            if self.family.name == "binomial":  # A probability at its floor must not lend a far-out row a weight.
-                prior = np.where(np.abs(z) * w > 2 * EPSILON, prior, 0)
-            if observed:
-                curvature = np.maximum(self.family.curvature(y, eta)[0], 1e-3 * w)
-                z, w = z * w / curvature, curvature
-            residual[rows], weight[rows] = z, prior * w
+    def _promised(self, linear: LeastSquares, step: Floats) -> float:
+        """Return the weighted sum of squares of a step's effect, which is the drop in deviance that it promises."""
+        if self.is_sparse:
+            return self.places.total(lambda place: float(place.working[1] @ place.block.along(step) ** 2))
+        effects = solve_triangular(linear.inverse_root, linear.coef[linear.kept], check_finite=False)
+        return float(effects @ effects + linear.weight * (linear.intercept + linear.centre @ linear.coef) ** 2)
 
-        self._each(fill)
-        return least_squares(self.x, residual, weight, intercept=self.intercept), residual, weight
+    def _advance(
+        self,
+        step: Floats,
+        halvings: int = MAX_HALVINGS,
+        *,
+        trusted: bool = False,
+        onward: bool = True,
+        proving: bool = True,
+    ) -> tuple[Parts[_Move], bool, int, int]:
+        """Take the step, halved until it does not raise the deviance.
 
-    def _advance(self, step: Floats, move: Floats, halvings: int = MAX_HALVINGS, *, trusted: bool = False) -> bool:
-        """Take the step, halved until it does not raise the deviance. Return whether any such step was found."""
+        Return the moves, whether any such step was found, and the counts of `_Move.survey`.
+        """
+        whole = self.places.map(partial(_Move.of, step))
+        survey = partial(_Move.survey, condense=self.condense if onward else None, proving=proving)
         for size in 0.5 ** np.arange(halvings):
-            eta = self.eta + size * move
-            deviance = self._deviance(eta)
-            if np.isfinite(deviance) and deviance <= self.deviance + (TRUSTED if trusted else 1e-12) * abs(
-                self.deviance
-            ):
-                self.beta, self.eta, self.deviance = self.beta + size * step, eta, deviance
-                return True
-        return False
+            moves = whole if size == 1 else whole.map(partial(_Move.scaled, size=size))
+            deviance, ahead, unproved, overlapping = moves.total(survey)
+            slack = TRUSTED if trusted and not unproved else 1e-12
+            if np.isfinite(deviance) and deviance <= self.deviance + slack * abs(self.deviance):
+                self.beta, self.places = self.beta + size * step, moves.map(lambda move: move.end)
+                self.deviance, self.ahead = deviance, ahead
+                return moves, True, unproved, overlapping
+        return whole.map(partial(_Move.scaled, size=0)), False, unproved, overlapping
 
     def _is_on_boundary(self) -> bool:
         """Whether a mean has reached the end of its range at a finite predictor, where Wald's theory fails."""
-        if self.family.link.name not in ("identity", "sqrt") and (self.family.name != "binomial" or self.edge.all()):
+        family = self.family
+        bounded = ("log",) if family.name == "binomial" else () if family.name == "gaussian" else ("identity", "sqrt")
+        if family.link.name not in bounded:
             return False
-        ends = (self.family.variance(self.y) == 0) & (self.edge == 0)
-        return bool((np.abs(self.y - self.family.mean(self.eta))[ends] < 1e-8 * self.y.mean()).any())
 
-    def _independent(self, weights: Floats) -> Bools:
-        return least_squares(self.x, self.y, weights, intercept=self.intercept).kept
+        def survey(place: _Place) -> tuple[Extent, float]:
+            y = place.block.y
+            return Extent.of(np.abs(y - family.mean(place.eta))[(family.variance(y) == 0) & (place.edge == 0)]), y.sum()
 
-    def _separation(self, move: Floats, made_up: Floats, columns: Bools, step: int, moved: bool) -> Separation | None:
-        active, margin = self.prior > 0, self.edge * (self.eta - self.base)
-        if (margin[active] > 0).all():
-            return Separation(self.beta, active, margin[active])
-        if step < separation.FIRST_SEARCH and moved:
+        gaps, total = self.places.total(survey)
+        return bool(gaps.low < 1e-8 * total / self.n)
+
+    def _independent(self) -> Bools:
+        condense = self.condense
+        problem = self.places.total(lambda place: condense(place.block.x, place.block.y, place.block.weights))
+        return problem.regression(self.intercept).kept
+
+    def _separation(
+        self, moves: Parts[_Move], overlapping: int, columns: Bools, iteration: int, moved: bool
+    ) -> Separation[_Place] | None:
+        if not overlapping:
+            return Separation(self.beta, moves.map(partial(_Move.suspects, everyone=True)))
+        if iteration < separation.FIRST_SEARCH and moved:
             return None
-        fitted = np.abs(self.y - self.family.mean(self.eta)) < separation.NEARLY_FITTED
         return separate(
-            active & (self.edge != 0) & ((made_up > separation.GROWING) | fitted),
-            [self.edge * move, margin],
-            lambda suspects: self._unseen_directions(active & ~suspects, columns),
-            self._margins,
+            moves.map(partial(_Move.suspects, everyone=False)),
+            lambda suspects: _unseen_directions(suspects.map(_without), columns, self.intercept),
         )
 
-    def _margins(self, basis: Floats, rows: Bools) -> Floats:
-        what = f"Separating {rows.sum():,} rows in {basis.shape[1]:,} directions"
-        require_memory(
-            32 * int(rows.sum()) * basis.shape[1], what, "merge the levels that have one outcome, or use Ridge"
-        )
-        return np.asarray(self.edge[rows, None] * (basis[0] + self.x[rows] @ basis[1:]))
-
-    def _set_aside(self, found: Separation) -> None:
+    def _set_aside(self, found: Separation[_Place]) -> None:
         self.separations.append(found)
-        self.prior = np.where(found.raised, 0, self.prior)
-        self.deviance = self._deviance(self.eta)
-
-    def _unseen_directions(self, rows: Bools, columns: Bools) -> Floats:
-        """Return a basis of the changes to the intercept and `columns` that leave the predictors of `rows` alone."""
-        x, intercept, weights = self.x, self.intercept, rows.astype(float)
-        axes = np.eye(1 + len(columns))
-        if not rows.any():
-            return axes[:, np.append(intercept, columns)]
-        if is_sparse(x):
-            fit, null = absorb(x, self.y, weights, intercept=intercept)
-            return _with_intercept(null[:, columns[~fit.kept]], fit.centre)
-        summary = moments(x, self.y, weights)
-        if (quick := from_moments(summary, intercept=intercept)) and quick.kept[columns].all():
-            return axes[:, :0]
-        centre = summary.mean * intercept
-        r = triangle(x, self.y, weights, centre, intercept=intercept)
-        kept = from_triangle(r, summary, intercept=intercept).kept
-        lost = columns & ~kept
-        # Each column that these rows make redundant, less its regression on the others.
-        q, upper = np.linalg.qr(r[:, :-1][:, kept])
-        basis = axes[1:, 1:][:, lost]
-        basis[kept] = -solve_triangular(upper, q.T @ r[:, :-1][:, lost])
-        size = np.ptp(x, axis=0) if intercept else np.maximum(x.max(axis=0), -x.min(axis=0))
-        basis[np.abs(basis) * size[:, None] < 1e-9 * size[lost]] = 0
-        return _with_intercept(basis, centre[:-1])
+        self.aside += found.raised.total(lambda own: len(own.guesses))
+        self._stand(found.raised.map(_without), onward=self.aside < self.n)
 
     def _result(self, linear: LeastSquares, free: Bools, iterations: int, converged: bool) -> LikelihoodFit:
-        beta, rest, wald = self.beta, self.prior > 0, Coefficients.of(linear)
+        beta, wald = self.beta, Coefficients.of(linear)
         if self.separations:
-            goal = self.family.link(np.abs(self.y - separation.FITTED))
             for found in reversed(self.separations):  # Earlier directions leave the rows of later ones alone.
-                beta = beta + found.stride((self.edge * (goal - self.base - self._along(beta)))[found.raised])
-            wald = replace(wald, unbounded=self._unseen_directions(rest, free)[None])
+                beta = beta + found.stride(partial(_shortfalls, beta))
+            wald = replace(wald, unbounded=_unseen_directions(self.places, free, self.intercept)[None])
         coefficients = replace(wald, values=beta[None], free=np.append(self.intercept, free))
-        return LikelihoodFit(coefficients, max(self.deviance, 0.0), iterations, bool(converged), int((~rest).sum()))
+        return LikelihoodFit(coefficients, max(self.deviance, 0.0), iterations, bool(converged), self.aside)
+
+
+def _without(suspects: Suspects[_Place]) -> _Place:
+    return suspects.part.without(suspects.chosen)
+
+
+def _shortfalls(beta: Floats, place: _Place) -> Floats:
+    goal = place.family.link(np.abs(place.block.y - separation.FITTED))
+    return place.edge * (goal - place.block.offset - place.block.along(beta))
+
+
+def _unseen_directions(places: Parts[_Place], columns: Bools, intercept: bool) -> Floats:
+    """Return a basis of the changes to the intercept and `columns` that leave the active rows' predictors alone."""
+    rows, axes = (
+        places.map(lambda place: replace(place.block, weights=place.active.astype(float))),
+        np.eye(1 + len(columns)),
+    )
+    if (whole := rows.whole) and is_sparse(whole.x):
+        if not whole.weights.any():
+            return axes[:, np.append(intercept, columns)]
+        fit, null = absorb(whole.x, whole.y, whole.weights, intercept=intercept)
+        return _with_intercept(null[:, columns[~fit.kept]], fit.centre)
+    root, extent = rows.total(lambda block: (Root.of(block.x, block.y, block.weights), Extent.of(block.x)))
+    if not root.weight:
+        return axes[:, np.append(intercept, columns)]
+    kept, r = root.regression(intercept).kept, root.triangle(intercept)[:, :-1]
+    lost = columns & ~kept
+    # Each column that these rows make redundant, less its regression on the others.
+    q, upper = np.linalg.qr(r[:, kept])
+    basis = axes[1:, 1:][:, lost]
+    basis[kept] = -solve_triangular(upper, q.T @ r[:, lost])
+    size = extent.width if intercept else np.maximum(extent.high, -extent.low)
+    basis[np.abs(basis) * size[:, None] < 1e-9 * size[lost]] = 0
+    return _with_intercept(basis, root.mean[:-1] * intercept)
 
 
 def _with_intercept(basis: Floats, centre: Floats) -> Floats:
     """Put above each direction the change in the intercept that leaves the predictor at `centre` alone."""
     shift = -centre @ basis
     return np.vstack([np.where(np.abs(shift) > 1e-10 * (np.abs(centre) @ np.abs(basis)), shift, 0), basis])
-
-
-def _promised(linear: LeastSquares) -> float:
-    """Return the weighted sum of squares of a step's effect, which is the drop in deviance that it promises."""
-    effects = solve_triangular(linear.inverse_root, linear.coef[linear.kept], check_finite=False)
-    return float(effects @ effects + linear.weight * (linear.intercept + linear.centre @ linear.coef) ** 2)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fhat.core import parallel
-from fhat.core.arrays import Floats, Ints, blocks
+from fhat.core.arrays import Array, Floats, Ints, blocks
 from fhat.core.kernel import frozen, kernel
+from fhat.numerics.passes import Parts, Whole
 
 MAX_PASSES = 1000
 BLOCK_ROWS = 16_384
@@ -47,9 +48,24 @@ def kmeans(x: Floats, k: int, starts: int, rng: np.random.Generator) -> Partitio
 
 def nearest(x: Floats, centres: Floats) -> tuple[Ints, Floats]:
     """Return each row's nearest centre, and its squared distance from it."""
-    state = _Assignment(frozen(x), frozen(np.ones(len(x))), np.array(centres, dtype=float, order="C"))
-    state.sweep()
+    state = _Assignment(frozen(x), frozen(np.ones(len(x))), len(centres))
+    state.sweep(np.array(centres, dtype=float, order="C"), np.zeros(len(centres)))
     return state.labels, state.upper**2
+
+
+def converge_in_passes(rows: Parts[Floats], centres: Floats) -> tuple[Floats, Ints, Floats]:
+    """Run Lloyd's iteration from `centres`. Return the clusters' means, sizes and sums of squares, largest first."""
+    k, centres = len(centres), centres.copy()
+    _lloyd(rows.map(lambda x: _Assignment(frozen(x), frozen(np.ones(len(x))), k)), centres)
+
+    def tally(x: Floats) -> tuple[Ints, Array, Array]:
+        labels, squares = nearest(x, centres)
+        shifts = np.column_stack([np.bincount(labels, column, k) for column in (x - centres[labels]).T])
+        return np.bincount(labels, minlength=k), shifts, np.bincount(labels, squares, k)
+
+    sizes, shifts, squares = rows.total(tally)
+    order = np.argsort(-sizes, kind="stable")
+    return (centres + shifts / sizes[:, None])[order], sizes[order], squares[order]
 
 
 def count_distinct(x: Floats, most: int) -> int:
@@ -88,38 +104,53 @@ def _summary(x: Floats, k: int, size: int, rng: np.random.Generator) -> tuple[Fl
 class _Assignment:
     """Rows' clusters, with bounds on their distances to their own centre and to any other (Hamerly 2010)."""
 
-    def __init__(self, x: Floats, weights: Floats, centres: Floats) -> None:
-        self.x, self.weights, self.centres = x, weights, centres
+    def __init__(self, x: Floats, weights: Floats, k: int) -> None:
+        self.x, self.weights = x, weights
         self.labels, self.upper, self.lower = np.full(len(x), -1), np.full(len(x), np.inf), np.zeros(len(x))
-        self.drift = np.zeros(len(centres))
-        self.parts = blocks(len(x), max(BLOCK_ROWS, 16 * len(centres)))
-        self.sums = np.zeros((len(self.parts), len(centres), x.shape[1] + 1))
+        self.parts = blocks(len(x), max(BLOCK_ROWS, 16 * k))
+        self.sums = np.zeros((len(self.parts), k, x.shape[1] + 1))
         """For each part of the rows and each cluster, the weighted sum of its rows, and then of their weights."""
 
-    def sweep(self) -> int:
-        """Give each row to its nearest centre; return how many moved."""
+    def sweep(self, centres: Floats, drift: Floats) -> Floats:
+        """Give each row to the nearest of the centres, which have moved by `drift`. Return the clusters' sums."""
 
-        def part(k: int) -> int:
+        def part(k: int) -> None:
             rows = self.parts[k]
             state = self.labels[rows], self.upper[rows], self.lower[rows], self.sums[k]
-            return _sweep(self.x[rows], self.weights[rows], self.centres, self.drift, *state)
+            _sweep(self.x[rows], self.weights[rows], centres, drift, *state)
 
-        return sum(parallel.each(part, range(len(self.parts))))
+        parallel.each(part, range(len(self.parts)))
+        return np.asarray(self.sums.sum(axis=0))
 
-    def recentre(self) -> None:
-        _recentre(self.x, self.labels, self.sums, self.centres, self.drift)
+    def worst_served(self, centres: Floats) -> list[tuple[float, Floats, Ints]]:
+        """Return the greatest distance from a row to its centre, with that row and its label."""
+        labels, squares = nearest(self.x, centres)
+        return [(squares[at := squares.argmax()], self.x[[at]], labels[[at]])]
+
+
+def _lloyd(rows: Parts[_Assignment], centres: Floats) -> None:
+    """Move `centres`, a pass at a time, until they stay. Bounds save work only in memory, where they are kept."""
+    drift = np.zeros(len(centres))
+    for _ in range(MAX_PASSES):
+        sums, spare, label = (
+            rows.total(lambda part: part.sweep(centres, drift)),
+            centres[:0].copy(),
+            np.empty(0, np.int64),
+        )
+        if (sums[:, -1] < 0.5).any():
+            _, spare, label = max(rows.total(lambda part: part.worst_served(centres)), key=lambda found: found[0])
+        _recentre(frozen(spare), label, sums[None], centres, drift)
+        if not drift.any():
+            break
 
 
 def _converge(x: Floats, weights: Floats, centres: Floats) -> Partition:
-    state = _Assignment(x, weights, centres)
+    state = _Assignment(x, weights, len(centres))
     parallel.checkpoint()
     if len(state.parts) == 1:  # A pass takes less time than a call from Python.
-        _iterate(x, weights, centres, state.drift, state.labels, state.upper, state.lower, state.sums)
+        _iterate(x, weights, centres, np.zeros(len(centres)), state.labels, state.upper, state.lower, state.sums)
     else:
-        for _ in range(MAX_PASSES):
-            if not state.sweep():
-                break
-            state.recentre()
+        _lloyd(Whole(state, len(x)), centres)
     if len(x) <= MAX_HARTIGAN_ROWS:
         _move_singly(x, centres, state.labels)
     return Partition(centres, state.labels, _settle(x, weights, centres, state.labels))

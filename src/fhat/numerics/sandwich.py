@@ -24,7 +24,7 @@ def heteroscedastic_root(linear: LeastSquares, x: Floats, residual: Floats, weig
         return q.T @ q
 
     meat = np.sum(parallel.each(of_block, _tasks(len(x), linear.rank)), axis=0)
-    return _root(meat * (linear.n / df_resid if kind == "HC1" else 1))
+    return root_of(meat * (linear.n / df_resid if kind == "HC1" else 1))
 
 
 def newey_west_root(
@@ -45,7 +45,7 @@ def newey_west_root(
         totals = running[np.minimum(end + 1, n) - first] - running[np.maximum(end - lags, 0) - first]
         return np.asarray(totals.T @ totals)
 
-    return _root(np.sum(parallel.each(of_block, _tasks(n + lags, linear.rank)), axis=0) / (lags + 1))
+    return root_of(np.sum(parallel.each(of_block, _tasks(n + lags, linear.rank)), axis=0) / (lags + 1))
 
 
 def default_lags(n: int) -> int:
@@ -57,7 +57,8 @@ def _tasks(n: int, width: int) -> list[slice]:
     return blocks(n, max(BLOCK_ROWS, 16 * width))
 
 
-def _root(meat: Floats) -> Floats:
+def root_of(meat: Floats) -> Floats:
+    """Return a square root of a covariance, which may be singular."""
     values, vectors = np.linalg.eigh(meat)
     root: Floats = vectors * np.sqrt(np.where(values > 1e-14 * values.max(initial=0), values, 0))
     return root

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fhat.cluster.blueprints import encoding_of, learn
-from fhat.cluster.gathering import dealt
-from fhat.cluster.models.linear import adopt
+from fhat.cluster.dealing import dealt
+from fhat.cluster.models.linear import adopted
 from fhat.cluster.partitions import Partitions, remembered
 from fhat.cluster.prediction import held_out_errors
-from fhat.core.errors import DataError, warn
+from fhat.core.errors import DataError
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
 from fhat.models.classification import NaiveBayes, discriminant, naive_bayes
@@ -21,23 +21,24 @@ from fhat.numerics.moments import Moments
 from fhat.resample.tuning import choose
 
 
-def fit_discriminant(model: Discriminant, rows: Partitions) -> None:
+def fit_discriminant(model: Discriminant, rows: Partitions) -> Discriminant:
     values = np.array(SHRINKAGES if model.shrinkage is None else model.shrinkage, dtype=float, ndmin=1)
     tuning, chosen = None, 0
     if not is_fixed(model.shrinkage):
-        folds = dealt(rows, model.cv, model.random_state)
-        fits = [[_unless_singular(model, folds.training(k), value) for value in values] for k in range(folds.folds)]
+        folds = dealt(rows, model.cv, model.random_state, any_splits=True)
+        trainings = map(folds.training, range(len(folds.splits)))
+        fits = [[_unless_singular(model, training, value) for value in values] for training in trainings]
         _, error, se = held_out_errors(folds, fits, model.loss_function(model._loss_name, rows.classes))
         tuning = pd.DataFrame({"error": error, "se": se}, pd.Index(values, name="shrinkage"))
         chosen = choose(error, se, -values, model.rule)
-    _estimate(model, rows, float(values[chosen]))
+    model = _estimate(model, rows, float(values[chosen]))
     model.tuning_, model.chosen_ = tuning, chosen
-    for finding in model.check():
-        warn(finding.message)
+    model._warn(model.check())
+    return model
 
 
 def _estimate(model: Discriminant, rows: Partitions, shrinkage: float) -> Discriminant:
-    design = adopt(model, rows, learn(rows, encoding_of(model)))
+    model, design = adopted(model, rows, learn(rows, encoding_of(model)))
     model.shrinkage_ = shrinkage
     model.normals_ = model._estimate(list(_class_moments(rows, encoding_of(model))), design, shrinkage)
     return model
@@ -45,7 +46,7 @@ def _estimate(model: Discriminant, rows: Partitions, shrinkage: float) -> Discri
 
 def _unless_singular(model: Discriminant, rows: Partitions, shrinkage: float) -> Discriminant | None:
     with suppress(DataError):
-        return _estimate(model.clone(), rows, shrinkage)
+        return _estimate(model, rows, shrinkage)
     return None
 
 
@@ -56,10 +57,10 @@ def _class_moments(rows: Partitions, encoding: Encoding) -> tuple[Moments, ...]:
     return tuple(classes)
 
 
-def fit_naive_bayes(model: NaiveBayes, rows: Partitions) -> None:
+def fit_naive_bayes(model: NaiveBayes, rows: Partitions) -> NaiveBayes:
     blueprint = learn(rows, encoding_of(model))
-    adopt(model, rows, blueprint)
-    levels = naive_bayes.level_counts(blueprint)
+    model, levels = adopted(model, rows, blueprint)[0], naive_bayes.level_counts(blueprint)
     model.tallies_ = rows.summarise(
         lambda sample: naive_bayes.tally(Design.replay(sample, blueprint), levels, slice(None))
     )
+    return model

@@ -1,29 +1,28 @@
 """Generalised linear models."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
 from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
-from fhat.core.errors import DataError, OptionError
-from fhat.core.estimator import check_choice, check_number
+from fhat.core.estimator import check_choice
 from fhat.core.remote import by_partition
 from fhat.design.design import Design
-from fhat.design.sample import Task
 from fhat.display.text import number
+from fhat.models.families import WithLink
 from fhat.models.linear.coefficients import critical_value
 from fhat.models.linear.likelihood import LikelihoodModel
 from fhat.models.linear.nested import Comparand, family_label
-from fhat.numerics.families import Family, FamilyName, NegativeBinomial, family_named
-from fhat.numerics.irls import negative_binomial
-from fhat.numerics.links import LinkName
+from fhat.models.proxy import observed
+from fhat.numerics.families import NegativeBinomial
+from fhat.numerics.negative_binomial import negative_binomial
 from fhat.numerics.predictive import prediction_limits
 
 
-class GLM(LikelihoodModel):
+class GLM(WithLink, LikelihoodModel):
     """A generalised linear model (Nelder and Wedderburn 1972): a link of the mean is linear in x.
 
     `link` defaults to R's choice for the `family`. The negative binomial's `theta` is estimated unless it is given.
@@ -35,15 +34,7 @@ class GLM(LikelihoodModel):
     [9.0, 8.2, 9.8]
     """
 
-    family: FamilyName = "gaussian"
-    link: LinkName | None = None
-    theta: float | None = None
-
     title: ClassVar[str] = "Generalised linear model"
-
-    @property
-    def task(self) -> Task:
-        return "classification" if self.family == "binomial" else "regression"
 
     @property
     def theta_(self) -> float:
@@ -53,50 +44,18 @@ class GLM(LikelihoodModel):
         return self.family_.theta
 
     @property
-    def _family(self) -> Family:
-        family = family_named(self.family, self.link)
-        return family if self.theta is None else NegativeBinomial(family.link, float(self.theta))
-
-    @property
-    def _estimates_theta(self) -> bool:
-        return self.family == "negative_binomial" and self.theta is None
-
-    @property
     def _n_parameters(self) -> int:
         return super()._n_parameters + self._estimates_theta
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        family_named(self.family, self.link)
-        if self.theta is not None:
-            check_number("theta", self.theta, 0, strict=True)
-            if self.family != "negative_binomial":
-                raise OptionError('theta= applies only with family="negative_binomial".')
-
     def _fit(self, design: Design) -> None:
         self._require_rows(design)
-        self.family_ = family = self._family
-        y = self._outcome(design)
-        if not (admitted := family.admits(y)).all():
-            raise DataError(
-                f"For the {family.name} family, {self._response!r} must be {family.support}, and it is not in "
-                f"{design.rows.name(~admitted)}: correct that, or choose another family."
-            )
-        if not y.any() and self.family != "gaussian" and not design.rows.resampled:
-            raise DataError(f"{self._response!r} is zero in every row, so there is nothing to model.")
-        if isinstance(family, NegativeBinomial) and self._estimates_theta:
-            weights = np.ones(len(y)) if design.weights is None else design.weights
-            result, self.family_ = negative_binomial(
-                design.x, y, family, weights, design.offset, intercept=design.intercept
-            )
+        self._check_response(design)
+        self.family_, rows = self._family, observed(design, self._outcome)
+        if isinstance(self.family_, NegativeBinomial) and self._estimates_theta:
+            result, self.family_ = negative_binomial(rows, self.family_, design.intercept)
         else:
-            result = self._maximise(design, design.x)
-        self._keep(result, design)
-
-    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
-        """Folds that estimate their own θ are scored by the Poisson deviance, so that their losses compare."""
-        family = family_named("poisson") if self._estimates_theta else self._family
-        return family.mean_deviance(y, predicted if self.family == "gaussian" else np.maximum(predicted, 1e-15))
+            result = self._maximise(rows)
+        self._keep(result, rows)
 
     @by_partition
     def predict_interval(
@@ -139,10 +98,3 @@ class GLM(LikelihoodModel):
         if self.family == "negative_binomial":
             facts["Theta"] = f"{number(self.theta_)} ({'estimated' if self._estimates_theta else 'given'})"
         return facts | super()._facts()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family not in ("gaussian", "binomial")
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_class = False
-        return tags

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core import parallel
-from fhat.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike
+from fhat.core.arrays import ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import DataError, OptionError, count, listing
 from fhat.core.estimator import check_choice
 from fhat.core.matrices import Matrix, dense, is_sparse
@@ -22,9 +22,12 @@ from fhat.models.linear.model import LinearModel
 from fhat.models.linear.nested import Comparand, deviance_test, family_label
 from fhat.models.linear.remedies import Rewriter
 from fhat.models.linear.residuals import Residuals
+from fhat.models.proxy import observed
 from fhat.models.supervised import Classifying
 from fhat.numerics.families import Family
-from fhat.numerics.irls import irls, null_deviance
+from fhat.numerics.goodness import Goodness, goodness
+from fhat.numerics.irls import maximise
+from fhat.numerics.passes import Extent, Observed, Parts
 from fhat.numerics.wald import Coefficients, LikelihoodFit
 
 SPREAD_ROWS = 10_000  # A standard deviation that only scales a figure can come from this many rows.
@@ -48,34 +51,31 @@ class LikelihoodModel(Classifying, LinearModel):
             return design.y
         return self._binary_response(design, "use Logistic, which takes any number")
 
-    def _maximise(self, design: Design, x: Matrix) -> LikelihoodFit:
-        """Fit the design's response to some of its columns."""
-        return irls(x, self._outcome(design), self.family_, design.weights, design.offset, intercept=design.intercept)
+    def _maximise(self, rows: Parts[Observed]) -> LikelihoodFit:
+        """Fit the response to the design's columns, or to some of them."""
+        return maximise(rows, self.family_, self.blueprint_.formula.intercept)
 
-    def _keep(self, result: LikelihoodFit, design: Design) -> None:
-        self.result_, self.spread_ = result, _spreads(design.x)
-        self.dispersion_, self.null_deviance_, self.log_lik_ = self._measure(design)
-        self.separators_ = self._separators(design) if result.separated else ()
+    def _keep(self, result: LikelihoodFit, rows: Parts[Observed]) -> None:
+        self.result_, self.spread_ = result, _spreads(Observed.join(rows.sample()).x)
+        self.null_deviance_, self.log_lik_, pearson = self._measure(rows)
+        free = pearson / self._df_resid if self._df_resid > 0 else np.nan
+        self.dispersion_ = free if self.family_.estimates_dispersion else 1.0
+        self.separators_ = self._separators(rows) if result.separated else ()
         self._warn_of_fit()
 
-    def _measure(self, design: Design) -> tuple[float, float, float]:
-        """Return the dispersion, the null deviance and the log-likelihood."""
-        family, y = self.family_, self._outcome(design)
-        weights = np.ones(len(y)) if design.weights is None else design.weights
-        return (
-            self._residuals(design).dispersion if family.estimates_dispersion else 1.0,
-            null_deviance(y, family, weights, design.offset, intercept=design.intercept),
-            family.log_likelihood(y, weights, self.result_.deviance),
-        )
+    def _measure(self, rows: Parts[Observed]) -> Goodness:
+        family, beta = self.family_, self._unscaled.values[0]
+        predictor = (lambda block: block.offset + block.along(beta)) if family.estimates_dispersion else None
+        return goodness(rows, family, self.result_.deviance, self.blueprint_.formula.intercept, predictor)
 
-    def _separators(self, design: Design) -> tuple[str, ...]:
+    def _separators(self, rows: Parts[Observed]) -> tuple[str, ...]:
         """Name the columns with no finite coefficient; or, of two classes, any that part them unaided."""
         columns = np.flatnonzero(self.result_.diverging[1:])
-        if self.task == "classification" and len(self.classes_) == 2 and self.result_.separated == len(design):
-            first = design.y == 0
-            alone = columns[_are_apart(design.x[first], design.x[~first])[columns]]
+        if self.task == "classification" and len(self.classes_) == 2 and self.result_.separated == len(rows):
+            first, second = rows.total(lambda block: tuple(Extent.of(block.x[block.y == k]) for k in (0, 1)))
+            alone = columns[((first.high < second.low) | (second.high < first.low))[columns]]
             columns = alone if len(alone) else columns
-        return tuple(design.blueprint.names[j] for j in columns)
+        return tuple(self.blueprint_.names[j] for j in columns)
 
     def _predict(self, design: Design) -> Floats:
         mean = self.family_.mean(self._linear_predictors(design)[:, 0])
@@ -176,14 +176,15 @@ class LikelihoodModel(Classifying, LinearModel):
             return table
         kept = self._unscaled.free[1:]
         with parallel.threads(self.n_jobs):
-            design = self._training_design(X, y, sample_weight)
+            (block,) = observed(self._training_design(X, y, sample_weight), self._outcome).sample()
 
             def without(columns: Ints) -> float:
                 if not len(columns):
                     return self.result_.deviance
                 try:
-                    x, others = design.x, np.setdiff1d(np.flatnonzero(kept), columns)
-                    fit = self._maximise(design, x[:, others] if is_sparse(x) else x.take(others, axis=1))
+                    x, others = block.x, np.setdiff1d(np.flatnonzero(kept), columns)
+                    x = x[:, others] if is_sparse(x) else x.take(others, axis=1)
+                    fit = self._maximise(replace(block, x=x).alone())
                 except DataError:  # Without the term, the link gives no possible mean.
                     return np.nan
                 return fit.deviance if fit.converged else np.nan
@@ -274,12 +275,6 @@ class LikelihoodModel(Classifying, LinearModel):
 
     def _describe(self) -> list[Block]:
         return [self._scale_text(), self.coef_table(), *self._term_blocks(), self._facts()]
-
-
-def _are_apart(first: Matrix, second: Matrix) -> Bools:
-    """Return the columns in which the ranges of two sets of rows do not meet."""
-    lows, highs = ([dense(end(rows, axis=0), "A row") for rows in (first, second)] for end in (np.min, np.max))
-    return (highs[0] < lows[1]) | (highs[1] < lows[0])
 
 
 def _spreads(x: Matrix) -> Floats:

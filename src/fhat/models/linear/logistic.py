@@ -11,7 +11,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Floats, TableLike
 from fhat.core.errors import FormulaError, OptionError, listing
 from fhat.core.estimator import check_choice
-from fhat.core.matrices import Matrix, dense
+from fhat.core.matrices import dense
 from fhat.core.records import Finding
 from fhat.core.remote import by_partition
 from fhat.design.design import Design
@@ -20,8 +20,11 @@ from fhat.models.linear.coefficients import critical_value
 from fhat.models.linear.likelihood import LikelihoodModel
 from fhat.models.linear.remedies import Rewriter
 from fhat.models.linear.residuals import Residuals
+from fhat.models.proxy import observed
 from fhat.numerics.families import Binomial
+from fhat.numerics.goodness import Goodness
 from fhat.numerics.multinomial import class_probabilities, multinomial
+from fhat.numerics.passes import Observed, Parts
 from fhat.numerics.wald import LikelihoodFit
 from fhat.tables.names import label_of
 
@@ -41,10 +44,6 @@ class Logistic(LikelihoodModel):
 
     title: ClassVar[str] = "Logistic regression"
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        check_choice("firth", self.firth, (False, True))
-
     @property
     def _is_binary(self) -> bool:
         return len(self.classes_) == 2
@@ -55,32 +54,33 @@ class Logistic(LikelihoodModel):
 
     def _fit(self, design: Design) -> None:
         self._require_rows(design)
-        if design.offset is not None and not self._is_binary:
+        if design.blueprint.formula.offsets and not self._is_binary:
             raise FormulaError(f"An offset needs two classes, and {self._response!r} has {len(self.classes_)}.")
         if len(self.classes_) > max(len(design) / 2, 20):
             raise FormulaError(
                 f"{self._response!r} has {len(self.classes_):,} classes in {len(design):,} rows: "
                 "merge them, or if it is a quantity use OLS or GLM."
             )
-        self.family_ = Binomial()
-        self._keep(self._maximise(design, design.x), design)
+        self.family_, rows = Binomial(), observed(design, self._outcome)
+        self._keep(self._maximise(rows), rows)
 
     def _outcome(self, design: Design) -> Floats:
         return super()._outcome(design) if self._is_binary else design.y
 
-    def _maximise(self, design: Design, x: Matrix) -> LikelihoodFit:
+    def _maximise(self, rows: Parts[Observed]) -> LikelihoodFit:
         if self._is_binary and not self.firth:
-            return super()._maximise(design, x)
-        y, weights = self._outcome(design).astype(np.int64), _weights(design)
-        x = dense(x, "Firth's penalty" if self.firth else "A multinomial model")
-        return multinomial(x, y, weights, design.offset, intercept=design.intercept, firth=self.firth)
+            return super()._maximise(rows)
+        what, intercept = "Firth's penalty" if self.firth else "A multinomial model", self.blueprint_.formula.intercept
+        rows = rows.map(lambda block: replace(block, x=dense(block.x, what)))
+        return multinomial(rows, len(self.classes_), intercept=intercept, firth=self.firth)
 
-    def _measure(self, design: Design) -> tuple[float, float, float]:
+    def _measure(self, rows: Parts[Observed]) -> Goodness:
         if self._is_binary:
-            return super()._measure(design)
-        totals = np.bincount(design.y, _weights(design))
-        shares = totals / totals.sum() if design.intercept else np.full(len(totals), 1 / len(totals))
-        return 1.0, float(-2 * totals @ np.log(shares)), -self.result_.deviance / 2
+            return super()._measure(rows)
+        k = len(self.classes_)
+        totals = rows.total(lambda block: np.bincount(block.y, block.weights, k))
+        shares = totals / totals.sum() if self.blueprint_.formula.intercept else np.full(k, 1 / k)
+        return Goodness(float(-2 * totals @ np.log(shares)), -self.result_.deviance / 2, 0.0)
 
     def _scores(self, design: Design) -> Floats:
         return np.pad(self._linear_predictors(design), ((0, 0), (1, 0)))
@@ -140,7 +140,7 @@ class Logistic(LikelihoodModel):
             return super()._deviance_on(design)
         scores = self._scores(design)
         surprise = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(design)), design.y]
-        return float(2 * _weights(design) @ surprise)
+        return float(2 * design.row_weights @ surprise)
 
     def _residuals(self, design: Design) -> Residuals:
         if not self._is_binary:
@@ -164,7 +164,3 @@ class Logistic(LikelihoodModel):
     def _scale_text(self) -> str:
         against = f"Coefficients are on the log odds of each class of {self._response} against {self._labels[0]}."
         return (super()._scale_text() if self._is_binary else against) + " They have Firth's correction." * self.firth
-
-
-def _weights(design: Design) -> Floats:
-    return np.ones(len(design)) if design.weights is None else design.weights

@@ -9,7 +9,6 @@ import pandas as pd
 
 from fhat.core.arrays import Array, Floats
 from fhat.core.errors import DataError, FormulaError, count
-from fhat.core.estimator import check_choice
 from fhat.design.design import Design
 from fhat.display.figures import Figure
 from fhat.display.selection import explained_figure
@@ -37,7 +36,6 @@ class ComponentRegression(LinearPath):
     def _check_options(self) -> None:
         super()._check_options()
         check_candidates("n_components", self.n_components, 0, whole=True)
-        check_choice("standardize", self.standardize, (True, False))
 
     def _fit(self, design: Design) -> None:
         if not design.intercept:

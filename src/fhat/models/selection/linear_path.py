@@ -12,8 +12,8 @@ from fhat.design.design import Design
 from fhat.display.figures import Figure
 from fhat.display.paths import coefficient_figure
 from fhat.models.base import Plots
-from fhat.models.linear.coefficients import INTERCEPT
-from fhat.models.tuned import Tuned
+from fhat.models.linear.coefficients import INTERCEPT, wald_table
+from fhat.models.proxy import Proxy, TunedInPasses
 from fhat.numerics.condensed import Condensed
 from fhat.numerics.least_squares import MIN_RESIDUAL_SHARE
 from fhat.numerics.moments import Moments
@@ -25,7 +25,7 @@ from fhat.resample.tuning import FoldError, Grid, PathPredictor, path_error
 FoldMoments: TypeAlias = Sequence[tuple[Moments, Moments] | None]
 
 
-class LinearPath(Tuned):
+class LinearPath(TunedInPasses):
     """A linear model that is one of a path. A subclass implements `_coefficients`."""
 
     intercept_: float = field(init=False)
@@ -48,7 +48,7 @@ class LinearPath(Tuned):
 
     def _share(self, design: Design, splits: Splits) -> FoldMoments:
         """Return the moments of each split that need not be refitted."""
-        if design.blueprint.is_fixed and design.x.shape[1] < len(design):
+        if design.blueprint.is_fixed and design.x.shape[1] < len(design) and not isinstance(design, Proxy):
             return fold_moments(design, design.net_y, splits)
         return ()
 
@@ -92,10 +92,10 @@ class LinearPath(Tuned):
         coef = np.append(self.intercept_, self.coef_)[None]
         return np.asarray(self._predictor(coef, getattr(self, "classes_", None))(design)[0])
 
-    def coef_table(self) -> pd.DataFrame:
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Return the coefficients. The usual errors and tests ignore how the fit was chosen, so they are NaN."""
-        columns = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
-        return self._estimates().reindex(columns=columns)
+        estimate = self._estimates()["estimate"]
+        return wald_table(estimate.index, estimate.to_numpy(), np.full(len(estimate), np.nan), np.inf, level)
 
     def _estimates(self) -> pd.DataFrame:
         """Return every coefficient, also for one standard deviation of its column."""

@@ -9,24 +9,23 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import Array, Floats, Ints
-from fhat.core.errors import DataError, OptionError, count, listing, warn
+from fhat.core.errors import DataError, OptionError, count, listing
 from fhat.core.estimator import check_number
 from fhat.core.memory import require_memory
 from fhat.core.records import Finding
 from fhat.design.blueprint import Blueprint
 from fhat.design.design import Design
-from fhat.design.sample import Task
 from fhat.display.figures import Figure
 from fhat.display.selection import criteria_figure, membership_figure
 from fhat.display.summary import Block, Heading
 from fhat.models.base import Plots
+from fhat.models.families import WithFamily
 from fhat.models.selection.criteria import LABELS, Criterion, choices, criteria_table
 from fhat.models.selection.linear_path import FoldMoments, LinearPath
 from fhat.models.supervised import Classifying
 from fhat.models.tuned import check_candidates, is_fixed
 from fhat.numerics.branch_and_bound import TooLarge
 from fhat.numerics.condensed import Condensed
-from fhat.numerics.families import family_named, poisson_deviance
 from fhat.numerics.irls import irls
 from fhat.numerics.subset_fits import Fits, LikelihoodFits, LinearFits, Subset
 from fhat.numerics.subsets import Hierarchy, Path, backward, count_subsets, exhaustive, forward
@@ -40,7 +39,7 @@ MAX_PILOT_WORK = 1e7
 """A search by likelihood prunes much as least squares does on the same table, and is tried if that takes so little."""
 
 
-class Selection(LinearPath, Classifying):
+class Selection(WithFamily, LinearPath, Classifying):
     """An unpenalised fit on some of the terms. A factor enters whole, and an interaction only with its main effects.
 
     `size` counts coefficients but the intercept. A number fixes it (or the largest size below it that the terms can
@@ -66,10 +65,6 @@ class Selection(LinearPath, Classifying):
     def _require_feasible(self, design: Design, most: int) -> None:
         """Refuse a search that cannot be made."""
 
-    @property
-    def task(self) -> Task:
-        return "classification" if self.family == "binomial" else "regression"
-
     def _check_options(self) -> None:
         super()._check_options()
         check_candidates("size", self.size, 0, whole=True)
@@ -90,7 +85,7 @@ class Selection(LinearPath, Classifying):
 
         has_variance = self.family == "gaussian" and design.x.shape[1] + design.intercept < len(design)
         full = fits.fit(hierarchy.everything) if has_variance else None
-        self.criteria_ = criteria_table(path, full, design, family_named(self.family), self._response_of(design))
+        self.criteria_ = criteria_table(path, full, design, self._family, self._response_of(design))
         members = np.zeros((len(path), len(hierarchy.parents)), bool)
         for row, model in zip(members, path.values(), strict=True):
             row[list(model.terms)] = True
@@ -107,9 +102,7 @@ class Selection(LinearPath, Classifying):
     def _check_design(self, design: Design) -> int:
         """Refuse what cannot be done, before any work; return the largest size to search."""
         n, p = design.x.shape
-        if self.family == "poisson" and (design.y.min() < 0 or not design.y.any()):
-            where = f"negative in {design.rows.name(design.y < 0)}" if design.y.any() else "always zero"
-            raise DataError(f'{self._response!r} is {where}, and family="poisson" needs counts.')
+        self._check_response(design)
         if self.criterion != "cv" and not is_fixed(self.size) and p + design.intercept >= n:
             raise DataError(
                 f"{count(n, 'row')} leave nothing to estimate the noise from after {p + design.intercept:,} "
@@ -134,7 +127,7 @@ class Selection(LinearPath, Classifying):
         widths = _widths(design.blueprint)
         if self.family == "gaussian":
             return LinearFits(problem or self._condense(design), widths)
-        y, family = self._response_of(design), family_named(self.family)
+        y, family = self._response_of(design), self._family
         return LikelihoodFits(design.x, y, design.weights, design.offset, family, widths, intercept=design.intercept)
 
     def _coefficients(self, design: Design, problem: Condensed | None, counts: Array) -> Floats:
@@ -148,20 +141,12 @@ class Selection(LinearPath, Classifying):
             x = design.x[:, used]
             final = irls(x, fits.y, fits.family, design.weights, design.offset, intercept=design.intercept)
             self.diverging_ = tuple(design.blueprint.names[j] for j in used[final.diverging[1:]])
-        for finding in self.check():
-            warn(finding.message)
+        self._warn(self.check())
 
     def _mean(self, eta: Floats, classes: Array | None) -> Floats:
         with np.errstate(over="ignore"):
-            mean = family_named(self.family).mean(eta)
+            mean = self._family.mean(eta)
         return mean if classes is None else self._both_classes(mean, classes)
-
-    @property
-    def _loss_name(self) -> str:
-        return "deviance" if self.family == "poisson" and not self.loss else super()._loss_name
-
-    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
-        return poisson_deviance(y, predicted) if self.family == "poisson" else super()._deviance(y, predicted)
 
     @property
     def terms_(self) -> list[str]:
@@ -237,13 +222,6 @@ class Selection(LinearPath, Classifying):
 
     def _plot_terms(self) -> Figure:
         return membership_figure(self.members_, self.size_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family == "poisson"
-        if self.family == "binomial":
-            tags.classifier_tags.multi_class = False
-        return tags
 
 
 def _at_most(path: Path, size: int) -> Subset:

@@ -9,34 +9,36 @@ import pandas as pd
 
 from fhat.core import parallel
 from fhat.core.arrays import Array, Floats
-from fhat.core.errors import DataError, OptionError, count, suggestion, warn
+from fhat.core.errors import OptionError, count, suggestion
 from fhat.core.estimator import check_number
 from fhat.core.records import Finding
 from fhat.design.blueprint import Blueprint, Encoding
 from fhat.design.design import Design
-from fhat.design.sample import Task
 from fhat.display.figures import Figure
 from fhat.display.paths import coefficient_figure, coefficient_path_figure
 from fhat.display.summary import Block
 from fhat.models.base import Plots
-from fhat.models.linear.coefficients import INTERCEPT
+from fhat.models.families import WithFamily
+from fhat.models.linear.coefficients import INTERCEPT, wald_table
+from fhat.models.proxy import Proxy, TunedInPasses
 from fhat.models.supervised import Classifying
-from fhat.models.tuned import Tuned, check_candidates, is_fixed
-from fhat.numerics.elastic_net import CoefficientPath, GramProblem, Penalty, RowProblem, default_lams
-from fhat.numerics.families import poisson_deviance
+from fhat.models.tuned import check_candidates, is_fixed
+from fhat.numerics.elastic_net import CoefficientPath, GramProblem, Penalty, Problem, RowProblem, default_lams
 from fhat.numerics.least_squares import MIN_RESIDUAL_SHARE
 from fhat.numerics.moments import Moments
+from fhat.numerics.pass_path import Labelled, PassProblem
+from fhat.numerics.passes import Observed
 from fhat.resample.folds import Splits
 from fhat.resample.losses import Loss
 from fhat.resample.shared import fold_moments
 from fhat.resample.tuning import FoldError, Grid, PathPredictor, path_error
+from fhat.tables.names import label_of
 
-Problem: TypeAlias = GramProblem | RowProblem
 Fold: TypeAlias = tuple[Problem, Moments | None]
 """What a split shares with the whole fit: its problem, and the moments of its held-out rows if they were taken."""
 
 
-class Penalised(Tuned, Classifying):
+class Penalised(WithFamily, TunedInPasses, Classifying):
     """Minimises deviance/(2n) + lam·[l1_ratio·‖β‖₁ + (1 − l1_ratio)/2·‖β‖²] on standardised predictors.
 
     `penalty_factor` weighs each column's penalty: a sequence, or a mapping from terms or columns (the rest get
@@ -60,10 +62,6 @@ class Penalised(Tuned, Classifying):
         raise NotImplementedError
 
     @property
-    def task(self) -> Task:
-        return "classification" if self.family in ("binomial", "multinomial") else "regression"
-
-    @property
     def _encoding(self) -> Encoding:
         return replace(super()._encoding, sparse="any")
 
@@ -72,10 +70,8 @@ class Penalised(Tuned, Classifying):
         check_candidates("lam", self.lam, 0)
 
     def _fit(self, design: Design) -> None:
-        if self.family == "poisson" and (design.y.min() < 0 or not design.y.any()):
-            where = f"negative in {design.rows.name(design.y < 0)}" if design.y.any() else "always zero"
-            raise DataError(f'{self._response!r} is {where}, and family="poisson" needs counts.')
-        if self.family == "multinomial" and design.offset is not None:
+        self._check_response(design)
+        if self.family == "multinomial" and design.blueprint.formula.offsets:
             raise OptionError('family="multinomial" takes no offset, as it would shift every class alike.')
         self.l1_ratio_ = self._mix(design)
         penalty = self._penalty(design.blueprint, strict=not design.rows.resampled)
@@ -96,34 +92,55 @@ class Penalised(Tuned, Classifying):
         def solve() -> None:
             self.coefficients_ = _solve(problem, penalty, lams)
 
-        parallel.each(lambda job: job(), [choose, solve])  # The whole path does not wait for the choice.
+        if splits and isinstance(problem, PassProblem) and isinstance(design, Proxy):  # The folds share the passes.
+            distinct, position = np.unique(-lams, return_inverse=True)
+            self.coefficients_, *paths = (path[position] for path in problem.solve_all(penalty, -distinct))
+            predictors = (self._predictor(path, design.sample.classes) for path in paths)
+            self._choose_in_passes(design, grid, dict(zip(np.flatnonzero(design.sharing()), predictors, strict=True)))
+        else:
+            parallel.each(lambda job: job(), [choose, solve])  # The whole path does not wait for the choice.
         self.lam_ = float(lams[self.chosen_])
         self.spread_ = np.where(np.isfinite(problem.scale), problem.scale, 0)
-        for finding in self.check():
-            warn(finding.message)
+        self._warn(self.check())
 
     def _problems(self, design: Design, splits: Splits | None = None) -> tuple[Problem, list[Fold | None]]:
         """Return the problem on all rows, and for each split what it can share of that work."""
-        sharing = splits if design.blueprint.is_fixed else None
+        if isinstance(design, Proxy) and self.family != "gaussian":
+            return self._pass_problem(design, splits), []
+        sharing = splits if design.blueprint.is_fixed and not isinstance(design, Proxy) else None
         folds: list[Fold | None] = [None] * (len(splits) if splits else 0)
         if self.family == "gaussian" and design.shape[1] <= len(design) and not design.is_sparse:
             pairs = fold_moments(design, design.net_y, sharing) if sharing else []
             folds = [pair and (GramProblem(pair[0], design.intercept), pair[1]) for pair in pairs] or folds
             whole = next((pair[0] + pair[1] for pair in pairs if pair and splits and splits.trains is None), None)
             return GramProblem(whole or design.moments(design.net_y)[0], design.intercept), folds
-        y, kind = design.y, RowProblem
+        kind = RowProblem
         if design.is_sparse:
             from fhat.numerics.sparse_path import SparseProblem
 
             kind = SparseProblem
-        if self.family == "binomial":
-            y = self._binary_response(design, 'use family="multinomial"')
-        elif self.family == "multinomial":
-            y = y == np.arange(y.max() + 1)[:, None]
-        problem = kind.of(design.x, np.atleast_2d(y), design.weights, design.offset, self.family, design.intercept)
+        problem = kind.of(design.x, self._outcome(design), design.weights, design.offset, self.family, design.intercept)
         if sharing:
             folds = [(problem, None) if usable else None for usable in sharing.keep_all(design.categories())]
         return problem, folds
+
+    def _pass_problem(self, design: Proxy, splits: Splits | None) -> PassProblem:
+        is_dealt, folds = splits is not None, np.empty((0, 1), bool)
+        if splits:
+            folds = np.array([np.isin(range(splits.n), train) for train, _ in splits])[design.sharing()]
+
+        def labelled(part: Design) -> Labelled:
+            labels = part.rows.group if is_dealt else np.zeros(len(part), np.int64)
+            return Observed.of(part.x, self._outcome(part).T, part.weights, part.offset), np.asarray(labels)
+
+        return PassProblem.of(design.parts.map(labelled), folds, self.family, design.intercept)
+
+    def _outcome(self, design: Design) -> Floats:
+        """Return the response, with a row for each class of a multinomial model, and else a single one."""
+        if self.family == "binomial":
+            return self._binary_response(design, 'use family="multinomial"')[None]
+        classes = design.sample.classes
+        return design.y[None] if classes is None else 1.0 * (design.y == np.arange(len(classes))[:, None])
 
     def _shared_error(
         self, design: Design, splits: Splits, k: int, fold: Fold | None, grid: Grid, loss: Loss
@@ -142,7 +159,7 @@ class Penalised(Tuned, Classifying):
 
     def _fit_path(self, design: Design, grid: Grid) -> PathPredictor:
         problem = self._problems(design)[0]
-        if isinstance(problem, RowProblem):
+        if isinstance(problem, RowProblem | PassProblem):
             problem = replace(problem, rough=True)
         path = _solve(problem, self._penalty(design.blueprint), grid.index.to_numpy())
         return self._predictor(path, design.sample.classes)
@@ -178,13 +195,6 @@ class Penalised(Tuned, Classifying):
             factor /= factor.mean()
         return Penalty(self.l1_ratio_, factor)
 
-    @property
-    def _loss_name(self) -> str:
-        return "deviance" if self.family == "poisson" and not self.loss else super()._loss_name
-
-    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
-        return poisson_deviance(y, predicted) if self.family == "poisson" else super()._deviance(y, predicted)
-
     def _predict(self, design: Design) -> Floats:
         chosen = self.coefficients_[self.chosen_ : self.chosen_ + 1]
         return np.asarray(self._predictor(chosen, getattr(self, "classes_", None))(design)[0])
@@ -205,10 +215,10 @@ class Penalised(Tuned, Classifying):
         values = np.concatenate([path.intercept[:, :, None], path.coef], axis=2)[:, :, self._first :]
         return pd.DataFrame(values.reshape(len(values), -1), pd.Index(path.lams, name="lam"), self._coefficient_index())
 
-    def coef_table(self) -> pd.DataFrame:
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Return the coefficients. A penalised estimate is biased by design, so it has no error or test (NaN)."""
-        table = self.path_.iloc[self.chosen_].to_frame("estimate")
-        return table.reindex(columns=["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
+        estimate = self.path_.iloc[self.chosen_]
+        return wald_table(estimate.index, estimate.to_numpy(), np.full(len(estimate), np.nan), np.inf, level)
 
     def fit_stats(self) -> pd.Series:
         """Return the number of rows, and of coefficients that are not zero."""
@@ -226,7 +236,9 @@ class Penalised(Tuned, Classifying):
     def _coefficient_index(self) -> pd.Index:
         names = [INTERCEPT, *self.blueprint_.names][self._first :]
         if self.family == "multinomial":
-            return pd.MultiIndex.from_product([self.classes_, names], names=["class", None])
+            return pd.MultiIndex.from_product(
+                [list(map(label_of, self.classes_)), names], names=["class", "coefficient"]
+            )
         return pd.Index(names)
 
     def _effects(self) -> pd.DataFrame:
@@ -259,13 +271,6 @@ class Penalised(Tuned, Classifying):
         effects = self._effects()["per_sd"].dropna().to_frame("estimate")
         return coefficient_figure(effects, "effect of one standard deviation")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family == "poisson"
-        if self.family == "binomial":
-            tags.classifier_tags.multi_class = False
-        return tags
-
 
 def _solve(problem: Problem, penalty: Penalty, lams: Floats) -> CoefficientPath:
     """Solve from the largest penalty down, and return the path in the order of `lams`."""
@@ -277,6 +282,10 @@ class Ridge(Penalised):
     """Ridge regression (Hoerl and Kennard 1970): minimises deviance/(2n) + lam/2·‖β‖² on standardised predictors.
 
     `lam` is chosen by cross-validation unless it is a number. The default grid spans the design's eigenvalues.
+
+    >>> import fhat as fh
+    >>> fh.Ridge("mpg ~ horsepower", lam=1).fit(fh.datasets.load("Auto")).coef_.round(3)  # Half the least squares.
+    array([-0.079])
     """
 
     title: ClassVar[str] = "Ridge regression"
@@ -307,6 +316,11 @@ class ElasticNet(Penalised):
 
     With the default grid and the Gaussian family, `l1_ratio` mixes the penalties on the standardised response,
     so that the fit does not depend on its units. `lam_` and `l1_ratio_` state that penalty in the original ones.
+
+    >>> import fhat as fh
+    >>> net = fh.ElasticNet("default ~ .", family="binomial", lam=0.02).fit(fh.datasets.load("Default"))
+    >>> net.coef_table().query("estimate != 0").index.tolist()
+    ['(Intercept)', 'balance']
     """
 
     l1_ratio: float = 0.5

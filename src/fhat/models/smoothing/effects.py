@@ -6,6 +6,7 @@ import numpy as np
 
 from fhat.core.arrays import Floats
 from fhat.core.records import record
+from fhat.design.blueprint import Blueprint
 from fhat.design.design import Design
 from fhat.design.expressions import Call, label
 from fhat.design.functions import Evaluator
@@ -15,6 +16,7 @@ from fhat.models.smoothing.terms import TermLabel
 from fhat.numerics.additive.columns import SparseDesign
 from fhat.numerics.additive.fit import AdditiveFit
 from fhat.numerics.additive.inference import effect
+from fhat.numerics.passes import Extent, Parts
 
 POINTS = 200
 
@@ -33,25 +35,38 @@ class TermEffect:
     """Its standard deviation over the rows."""
 
 
-def term_effects(fit: AdditiveFit, terms: Sequence[TermLabel], design: Design, weights: Floats) -> list[TermEffect]:
+def term_effects(
+    fit: AdditiveFit, terms: Sequence[TermLabel], blueprint: Blueprint, designs: Parts[Design]
+) -> list[TermEffect]:
     """Return the effect of each term in one variable. An interaction has none."""
-    blueprint, effects = design.blueprint, []
-    means = SparseDesign(fit.expansion, design.x).transposed_times(weights) / weights.sum()
-    for j, term in enumerate(terms):
-        (variable, suffixes, levels), *others = blueprint.parts[term.position]
-        if others or not fit.identified[fit.components[j].part].any():
-            continue
-        places = _places(fit, j, term, design)
+    shown = {
+        j: term
+        for j, term in enumerate(terms)
+        if len(blueprint.parts[term.position]) == 1 and fit.identified[fit.components[j].part].any()
+    }
+
+    def touched(j: int, design: Design) -> Floats:
+        places = _places(fit, j, shown[j], design)
+        return places[~np.isnan(places)]
+
+    def survey(design: Design) -> tuple[Floats, dict[int, Extent]]:
+        sums = SparseDesign(fit.expansion, design.x).transposed_times(design.row_weights)
+        return sums, {j: Extent.of(touched(j, design)) for j in shown}
+
+    (sums, extents), effects = designs.total(survey), []
+    for j, term in shown.items():
+        ((variable, suffixes, levels),) = blueprint.parts[term.position]
         if levels is not None:
             grid = np.arange(len(levels.labels), dtype=float)
             columns = np.eye(len(grid))[:, len(grid) - len(suffixes) :]
         else:
-            grid = np.linspace(np.nanmin(places), np.nanmax(places), POINTS)
+            grid = np.linspace(extents[j].low, extents[j].high, POINTS)
             columns = grid[:, None] if len(suffixes) == 1 else np.asarray(blueprint.bases[str(variable)](grid))
         if isinstance(variable, Call) and (is_smooth(variable) or (levels is None and len(suffixes) > 1)):
             variable = variable.arguments[0]
-        values, errors = effect(fit, j, columns, means)
-        size = float(np.nanstd(np.interp(places, grid, values)))
+        values, errors = effect(fit, j, columns, sums / sums[0])
+        places = np.concatenate([touched(j, design) for design in designs.sample()])
+        size = float(np.interp(places, grid, values).std()) if len(places) else 0.0
         effects.append(TermEffect(j, label(variable), grid, levels.labels if levels else None, values, errors, size))
     return effects
 
@@ -80,6 +95,4 @@ def _places(fit: AdditiveFit, j: int, term: TermLabel, design: Design) -> Floats
         table = blueprint.imputation(design.sample.table) if blueprint.imputation else design.sample.table
         return Evaluator(table, blueprint.bases).numbers(variable.arguments[0])
     spline = fit.spline(j)
-    if spline is None or not (touched := spline.multiplier(design.x) != 0).any():
-        return columns[:, 0]
-    return np.where(touched, columns[:, 0], np.nan)
+    return columns[:, 0] if spline is None else np.where(spline.multiplier(design.x) != 0, columns[:, 0], np.nan)

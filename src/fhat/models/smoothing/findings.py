@@ -11,6 +11,7 @@ from fhat.core.records import Finding
 from fhat.numerics.additive.columns import SplineColumns
 from fhat.numerics.additive.fit import AdditiveFit
 from fhat.numerics.additive.inference import concurvity
+from fhat.numerics.passes import Observed, Parts
 
 SIGNIFICANCE = 1e-3
 MIN_MISSED = 0.01  # The share of the residual variance that a basis must miss before that matters.
@@ -34,16 +35,19 @@ def failures(fit: AdditiveFit, names: Sequence[str]) -> list[Finding]:
     return []
 
 
-def misfits(fit: AdditiveFit, names: Sequence[str], x: Floats, residuals: Floats, weights: Floats) -> list[Finding]:
-    """Return what the working residuals and the cross-products show."""
-    findings, concurve = [], {}
-    n, dispersion = len(x), float(weights @ residuals**2) / max(fit.df_resid, 1)
-    for j in range(len(names)):
-        if not (spline := fit.spline(j)):
-            continue
+def misfits(fit: AdditiveFit, names: Sequence[str], working: Parts[Observed]) -> list[Finding]:
+    """Return what the working residuals (the blocks' `y`) and the cross-products show."""
+    splines = {j: spline for j in range(len(names)) if (spline := fit.spline(j))}
+    free = {j: spline for j, spline in splines.items() if fit.components[j].df is None and fit.edf[j] > 0}
+    x = Observed.join(working.sample()).x
+    edges = {j: own for j, spline in free.items() if (own := _edges(spline, x)) is not None}
+    squares, steps = working.total(
+        lambda block: (block.weights @ block.y**2, {j: _steps(free[j], edges[j], block) for j in edges})
+    )
+    findings, concurve, n, dispersion = [], {}, len(working), squares / max(fit.df_resid, 1)
+    for j, spline in splines.items():
         k = len(spline.knots)
-        is_free = fit.components[j].df is None and fit.edf[j] > 0
-        if is_free and (missed := _missed_share(spline, x, residuals, weights, fit.edf[j])) > MIN_MISSED:
+        if j in steps and (missed := _missed_share(*steps[j], fit.edf[j])) > MIN_MISSED:
             message = (
                 f"{names[j]} has {k} knots, and a finer curve would explain about {missed:.0%} of what is left: "
                 f"give it more, as in s(x, k={2 * k})."
@@ -72,18 +76,27 @@ def misfits(fit: AdditiveFit, names: Sequence[str], x: Floats, residuals: Floats
     return findings
 
 
-def _missed_share(spline: SplineColumns, x: Floats, residuals: Floats, weights: Floats, edf: float) -> float:
-    """Return the share of the residuals that steps, four to a knot, explain beyond chance; or 0 if that is in doubt."""
-    by = spline.multiplier(x)
-    values, by, residuals, weights = (part[by != 0] for part in (x[:, spline.column], by, residuals, weights))
+def _edges(spline: SplineColumns, x: Floats) -> Floats | None:
+    """Return where to cut a smooth's rows into steps, four to a knot; or None if it has a knot at every value."""
+    values = x[spline.multiplier(x) != 0, spline.column]
     if len(np.unique(values)) <= len(spline.knots):
-        return 0.0
+        return None
     steps = min(4 * len(spline.knots), len(values) // 3)
-    bins = np.searchsorted(np.quantile(values, np.linspace(0, 1, steps + 1)[1:-1]), values)
-    mass = np.bincount(bins, weights * by**2)
-    explained = float((np.bincount(bins, weights * by * residuals)[mass > 0] ** 2 / mass[mass > 0]).sum())
-    total, df = float(weights @ residuals**2), np.count_nonzero(mass) - edf / 2
-    df_left = len(values) - np.count_nonzero(mass)
+    return np.asarray(np.quantile(values, np.linspace(0, 1, steps + 1)[1:-1]))
+
+
+def _steps(spline: SplineColumns, edges: Floats, block: Observed) -> tuple[Floats, Floats, float, int]:
+    """Return each step's weight and sum of residuals, and the sum of squares and the number of the smooth's rows."""
+    by = spline.multiplier(block.x)
+    bins, weights = np.searchsorted(edges, block.x[:, spline.column]), block.weights * (by != 0)
+    mass, sums = (np.bincount(bins, weights * by * values, len(edges) + 1) for values in (by, block.y))
+    return mass.astype(float), sums.astype(float), float(weights @ block.y**2), int(np.count_nonzero(by))
+
+
+def _missed_share(mass: Floats, sums: Floats, total: float, n: int, edf: float) -> float:
+    """Return the share of the residuals that the steps explain beyond chance; or 0 if that is in doubt."""
+    explained = float((sums[mass > 0] ** 2 / mass[mass > 0]).sum())
+    df, df_left = np.count_nonzero(mass) - edf / 2, n - np.count_nonzero(mass)
     if df < 1 or not explained < total:
         return 0.0
     chance = df * (total - explained) / df_left

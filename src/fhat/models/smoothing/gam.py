@@ -3,46 +3,46 @@
 from collections.abc import Sequence
 from dataclasses import field
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from fhat.core import parallel
 from fhat.core.arrays import ColumnLike, Floats, TableLike
-from fhat.core.errors import DataError, OptionError, listing, suggestion, warn
-from fhat.core.estimator import check_choice, check_number
+from fhat.core.errors import OptionError, suggestion
+from fhat.core.estimator import check_choice
 from fhat.core.memory import require_memory
 from fhat.core.records import Finding
+from fhat.core.remote import by_partition
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
 from fhat.design.expressions import columns_in
 from fhat.design.parser import parse
-from fhat.design.sample import Task
 from fhat.display.figures import Figure
 from fhat.display.smooths import Panel, panel_figure
 from fhat.display.summary import Block, Heading
 from fhat.display.text import number
-from fhat.models.base import Plots
-from fhat.models.linear.coefficients import INTERCEPT, critical_value
+from fhat.models.base import Plots, aliased
+from fhat.models.families import WithLink
+from fhat.models.linear.coefficients import INTERCEPT, critical_value, wald_table
 from fhat.models.linear.nested import Comparand, family_label
+from fhat.models.proxy import observed, parts_of
 from fhat.models.smoothing.effects import TermEffect, term_effects, with_rows
 from fhat.models.smoothing.findings import failures, misfits
-from fhat.models.smoothing.smoother import row_weights
-from fhat.models.smoothing.terms import TermLabel, open_terms, plan_terms, training_limits
+from fhat.models.smoothing.terms import TermLabel, open_terms, plan_terms
 from fhat.models.supervised import Classifying
 from fhat.numerics.additive.fit import AdditiveFit, fit_additive
 from fhat.numerics.additive.inference import comparison_df, span_columns, term_test
-from fhat.numerics.families import Family, FamilyName, NegativeBinomial, family_named
-from fhat.numerics.irls import irls
-from fhat.numerics.links import LinkName
+from fhat.numerics.families import NegativeBinomial
+from fhat.numerics.goodness import goodness
+from fhat.numerics.passes import Observed
 from fhat.numerics.predictive import prediction_limits
 
 MAX_PANELS = 12
 
 
-class GAM(Classifying):
+class GAM(WithLink, Classifying):
     """A generalised additive model: link(E y) = β₀ + f₁(x₁) + f₂(x₂) + ... (Hastie and Tibshirani 1990).
 
     `s(x)` is a penalised cubic spline whose smoothness REML chooses (Wood 2011), and `lo(x)` a local regression.
@@ -56,9 +56,6 @@ class GAM(Classifying):
     {'s(age)': 5.1, 'year': 1.0, 'education': 4.0}
     """
 
-    family: FamilyName = "gaussian"
-    link: LinkName | None = None
-    theta: float | None = None
     shrink: Literal[True, False, None] = None
     extrapolate: Literal["linear", "flat", None] = None
 
@@ -73,66 +70,45 @@ class GAM(Classifying):
     keeps_rows: ClassVar[bool] = True
 
     @property
-    def task(self) -> Task:
-        return "classification" if self.family == "binomial" else "regression"
-
-    @property
     def _encoding(self) -> Encoding:
         return Encoding(missing=self.missing, smooths=True)
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        family_named(self.family, self.link)
-        if self.theta is not None:
-            if self.family != "negative_binomial":
-                raise OptionError('theta applies only to family="negative_binomial".')
-            check_number("theta", self.theta, 0, strict=True)
-
-    @property
-    def _family(self) -> Family:
-        family = family_named(self.family, self.link)
-        return family if self.theta is None else NegativeBinomial(family.link, float(self.theta))
-
-    @property
-    def _estimates_theta(self) -> bool:
-        return self.family == "negative_binomial" and self.theta is None
-
     def _fit(self, design: Design) -> None:
-        y, named = self._outcome(design), columns_in(parse(self.formula)[1]) if self.formula else ()
+        self._check_response(design)
+        rows, named = observed(design, self._outcome), columns_in(parse(self.formula)[1]) if self.formula else ()
         is_open = bool(open_terms(design.blueprint, named))
-        expansion, components, terms = plan_terms(design, y, named)
+        expansion, components, terms, limits = plan_terms(design, rows, named)
         self.terms_, self.shrunk_ = tuple(terms), is_open if self.shrink is None else self.shrink
         is_flat = is_open if self.extrapolate is None else self.extrapolate == "flat"
-        self.limits_ = training_limits(design) if is_flat else None
-        self.additive_ = fit = fit_additive(
+        self.limits_ = limits if is_flat else None
+        self.additive_ = fit_additive(
             expansion,
             components,
-            design.x,
-            y,
+            rows,
             self._family,
-            design.weights,
-            design.offset,
             intercept=design.intercept,
             shrink=self.shrunk_,
             estimate_theta=self._estimates_theta,
         )
-        left_out = [design.blueprint.names[j] for j in expansion.linear[~fit.identified[1 : expansion.starts[0]]]]
-        left_out += [term.name for j, term in enumerate(terms) if fit.spline(j) and not fit.edf[j]]
-        if left_out:
-            warn(f"Left out {listing(left_out)}: constant, or a linear combination of earlier columns.")
-        for finding in failures(fit, self._names):
-            warn(finding.message)
+        self._warn([*self._aliased(), *failures(self.additive_, self._names)])
 
     def _outcome(self, design: Design) -> Floats:
         if self.family == "binomial":
             return self._binary_response(design, "use Logistic, or a GAM for each class against the rest")
-        family = self._family
-        if not (admitted := family.admits(design.y)).all():
-            where = design.rows.name(~admitted)
-            raise DataError(f'family="{self.family}" needs {self._response!r} to be {family.support}: see {where}.')
-        if self.family != "gaussian" and not (design.y.any() or design.rows.resampled):
-            raise DataError(f'{self._response!r} is always zero, and family="{self.family}" needs counts.')
         return design.y
+
+    def _aliased(self) -> list[Finding]:
+        fit = self.additive_
+        columns = fit.expansion.linear[~fit.identified[1 : fit.expansion.starts[0]]]
+        smooths = [name for j, name in enumerate(self._names) if fit.spline(j) and not fit.edf[j]]
+        return aliased([*(self.blueprint_.names[j] for j in columns), *smooths])
+
+    @property
+    def theta_(self) -> float:
+        """The negative binomial's θ: the variance is μ + μ²/θ."""
+        if not isinstance(family := self.additive_.family, NegativeBinomial):
+            raise AttributeError('Only family="negative_binomial" has a theta_.')
+        return family.theta
 
     @property
     def _names(self) -> list[str]:
@@ -151,15 +127,11 @@ class GAM(Classifying):
         mean = self.additive_.family.mean(self._predictor(design))
         return self._both_classes(mean, self.classes_) if self.family == "binomial" else mean
 
-    def _deviance(self, y: Floats, predicted: Floats) -> Floats:
-        # Where each fold has its own θ, their losses are put on the Poisson's scale.
-        family = family_named("poisson") if self._estimates_theta else self._family
-        return family.mean_deviance(y, predicted if self.family == "gaussian" else np.maximum(predicted, 1e-15))
-
     @property
     def _error_df(self) -> float:
         return self.additive_.df_resid if self.additive_.family.estimates_dispersion else np.inf
 
+    @by_partition
     def predict_interval(
         self, X: TableLike, level: float = 0.95, kind: Literal["prediction", "confidence", None] = None
     ) -> pd.DataFrame:
@@ -191,7 +163,7 @@ class GAM(Classifying):
         fit = self.additive_
         with parallel.threads(self.n_jobs):
             test_df, statistic, p_value = np.reshape([term_test(fit, j) for j in range(len(self.terms_))], (-1, 3)).T
-        columns = {"df": fit.edf[:-1], "test_df": test_df, "statistic": statistic, "p_value": p_value}
+        columns = {"df": fit.edf[:-1], "statistic": statistic, "p_value": p_value, "test_df": test_df}
         return pd.DataFrame(columns, index=self._names)
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
@@ -206,13 +178,8 @@ class GAM(Classifying):
         shown = np.append(blueprint.formula.intercept, ~np.isin(linear, [c.column for c in fit.curves.values()]))
         for component, separated in zip(fit.components, fit.separated, strict=True):
             std_error[component.part] *= np.nan if separated else 1
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = estimate / std_error
-        margin = critical_value(level, self._error_df) * std_error
-        columns = {"estimate": estimate, "std_error": std_error, "statistic": statistic}
-        columns["p_value"] = 2 * special.stdtr(self._error_df, -np.abs(statistic))
-        columns |= {"conf_low": estimate - margin, "conf_high": estimate + margin}
-        return pd.DataFrame(columns, index=[INTERCEPT, *(blueprint.names[j] for j in linear)])[shown]
+        index = pd.Index([INTERCEPT, *(blueprint.names[j] for j in linear)])
+        return wald_table(index, estimate, std_error, self._error_df, level)[shown]
 
     @property
     def coef_(self) -> Floats:
@@ -226,8 +193,7 @@ class GAM(Classifying):
 
     @cached_property
     def effects_(self) -> list[TermEffect]:
-        design = self._labelled_design()
-        return term_effects(self.additive_, self.terms_, design, row_weights(design))
+        return term_effects(self.additive_, self.terms_, self.blueprint_, parts_of(self._labelled_design()))
 
     def _effect(self, term: str) -> TermEffect:
         effects = {self._names[effect.component]: effect for effect in self.effects_}
@@ -245,15 +211,14 @@ class GAM(Classifying):
     @cached_property
     def stats_(self) -> pd.Series:
         fit, design = self.additive_, self._labelled_design()
-        y, n, edf = self._outcome(design), len(design), fit.edf.sum()
+        n, edf = len(design), fit.edf.sum()
         with parallel.threads(self.n_jobs):
-            null = irls(design.x[:, :0], y, fit.family, design.weights, design.offset, intercept=design.intercept)
-        log_lik = fit.family.log_likelihood(y, row_weights(design), fit.deviance)
+            null, log_lik, _ = goodness(observed(design, self._outcome), fit.family, fit.deviance, design.intercept)
         parameters = edf + (fit.family.estimates_dispersion or self._estimates_theta)
-        stats = {"n": n, "edf": edf, "df_resid": fit.df_resid, "deviance": fit.deviance, "null_deviance": null.deviance}
+        stats = {"n": n, "edf": edf, "df_resid": fit.df_resid, "deviance": fit.deviance, "null_deviance": null}
         if self.family == "gaussian":
-            tss = null.deviance or np.nan
-            stats |= {"rss": fit.deviance, "tss": null.deviance, "r2": 1 - fit.deviance / tss}
+            tss = null or np.nan
+            stats |= {"rss": fit.deviance, "tss": null, "r2": 1 - fit.deviance / tss}
             stats |= {"adj_r2": 1 - fit.dispersion * (n - design.intercept) / tss, "rse": np.sqrt(fit.dispersion)}
         elif isinstance(fit.family, NegativeBinomial):
             stats["theta"] = fit.family.theta
@@ -286,16 +251,18 @@ class GAM(Classifying):
 
     # Findings, the summary and the figure.
 
-    def _working(self, design: Design) -> tuple[Floats, Floats]:
-        """Return the working residuals and weights."""
+    def _working(self, design: Design) -> Observed:
+        """Return the rows with their working residuals and weights."""
         residuals, weights = self.additive_.family.linearise(self._outcome(design), self._predictor(design))
-        return residuals, weights * row_weights(design)
+        return Observed.of(design.x, residuals, weights * design.row_weights)
 
     @cached_property
     def findings_(self) -> list[Finding]:
-        fit, design = self.additive_, self._labelled_design()
+        fit, designs = self.additive_, parts_of(self._labelled_design())
         with parallel.threads(self.n_jobs):
-            return failures(fit, self._names) or misfits(fit, self._names, design.x, *self._working(design))
+            return self._aliased() + (
+                failures(fit, self._names) or misfits(fit, self._names, designs.map(self._working))
+            )
 
     def check(self) -> list[Finding]:
         return list(self.findings_)
@@ -333,7 +300,12 @@ class GAM(Classifying):
         return own | super()._plots()
 
     def _plot_terms(
-        self, terms: str | Sequence[str] | None = None, level: float = 0.95, residuals: bool | None = None
+        self,
+        terms: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        residuals: bool | None = None,
+        X: TableLike = None,
+        y: ColumnLike = None,
     ) -> Figure:
         """Draw a panel for each of `terms`, or for the largest. Partial residuals say little of a binary response."""
         if terms is None:
@@ -341,9 +313,9 @@ class GAM(Classifying):
             effects = sorted(largest, key=lambda effect: effect.component)
         elif not (effects := [self._effect(term) for term in ([terms] if isinstance(terms, str) else terms)]):
             raise OptionError("terms is empty: name at least one.")
-        design, multiple, panels = vars(self).get("_design"), critical_value(level, self._error_df), []
+        design, multiple, panels = self._rows_to_draw(X, y), critical_value(level, self._error_df), []
         shows_residuals = self.family != "binomial" if residuals is None else residuals
-        working = self._working(design)[0] if design is not None and shows_residuals else None
+        working = self._working(design).y if design is not None and shows_residuals else None
         for effect in effects:
             j, margin = effect.component, multiple * effect.std_errors
             is_curve = self.additive_.components[j].kind in ("spline", "local")
@@ -362,10 +334,3 @@ class GAM(Classifying):
         if terms is None and len(effects) < len(self.effects_):
             figure.suptitle(f"The {len(effects)} largest of {len(self.effects_)} terms", fontsize=10)
         return figure
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family not in ("gaussian", "binomial")
-        if self.family == "binomial":
-            tags.classifier_tags.multi_class = False
-        return tags

@@ -10,7 +10,7 @@ import pandas as pd
 from fhat.core.arrays import Floats
 from fhat.core.estimator import check_number
 from fhat.design.design import Design
-from fhat.models.smoothing.smoother import Smoother, SmootherFit, row_weights
+from fhat.models.smoothing.smoother import Smoother, SmootherFit
 from fhat.models.tuned import check_candidates, is_fixed
 from fhat.numerics.loess import MAX_DIRECT, MAX_PREDICTORS, LocalSurface, Neighbourhoods, robustness_weights
 from fhat.resample.tuning import Grid, PathPredictor
@@ -60,7 +60,7 @@ class Loess(Smoother):
         x = self._predictors(design) / self.scales_
         self.surface_, trust = self._smooth(design, x, self._neighbourhoods(x), float(spans[chosen]))
         fit, variance, influence = self.surface_(x)
-        weights = row_weights(design) * trust
+        weights = design.row_weights * trust
         edf = float(weights @ influence)
         self.fit_ = SmootherFit.of(design, fit, edf, len(x) - 2 * edf + float(weights @ variance))
         if self.robust and self.fit_.df_resid:
@@ -81,7 +81,7 @@ class Loess(Smoother):
 
     def _smooth(self, design: Design, x: Floats, near: Neighbourhoods, span: float) -> tuple[LocalSurface, Floats]:
         """Return the surface, and the robustness weights that it was fitted with."""
-        weights, trust = row_weights(design), np.ones(len(x))
+        weights, trust = design.row_weights, np.ones(len(x))
         surface = near.fit(design.y, weights, span, self.degree)
         for _ in range(self.robust):
             trust = robustness_weights(np.sqrt(weights) * (design.y - surface(x).fit))

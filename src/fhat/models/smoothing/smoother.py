@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fhat.core import parallel
-from fhat.core.arrays import Floats, TableLike
+from fhat.core.arrays import ColumnLike, Floats, TableLike
 from fhat.core.errors import DataError, FormulaError, count, listing
 from fhat.core.estimator import check_choice
 from fhat.core.records import record
+from fhat.core.remote import by_partition
 from fhat.design.design import Design
 from fhat.display.figures import Figure
 from fhat.display.smooths import Panel, panel_figure
@@ -36,7 +37,7 @@ class SmootherFit:
 
     @classmethod
     def of(cls, design: Design, fit: Floats, edf: float, df_resid: float) -> "SmootherFit":
-        weights = row_weights(design)
+        weights = design.row_weights
         rss = float(weights @ np.square(design.y - fit))
         tss = float(weights @ np.square(design.y - np.average(design.y, weights=weights)))
         df_resid = df_resid if df_resid > 1e-6 else 0.0
@@ -46,10 +47,6 @@ class SmootherFit:
     @property
     def noise(self) -> float:
         return self.rss / self.df_resid if self.df_resid else np.nan
-
-
-def row_weights(design: Design) -> Floats:
-    return np.ones(len(design)) if design.weights is None else design.weights
 
 
 class Smoother(Tuned):
@@ -91,6 +88,7 @@ class Smoother(Tuned):
     def _predict(self, design: Design) -> Floats:
         return self._estimate(self._predictors(design))[0]
 
+    @by_partition
     def predict_interval(
         self, X: TableLike, level: float = 0.95, kind: Literal["prediction", "confidence"] = "prediction"
     ) -> pd.DataFrame:
@@ -125,10 +123,10 @@ class Smoother(Tuned):
     def _plots(self) -> Plots:
         return {"curve": self._plot_curve} | super()._plots()
 
-    def _plot_curve(self, level: float = 0.95) -> Figure:
+    def _plot_curve(self, level: float = 0.95, X: TableLike = None, y: ColumnLike = None) -> Figure:
         """Draw the surface along each predictor, the others at their medians, with the residuals about it."""
         names, (low, middle, high) = self.blueprint_.formula.term_names, self.fit_.landmarks
-        design, panels = vars(self).get("_design"), []
+        design, panels = self._rows_to_draw(X, y), []
         residuals = design.y - self._predict(design) if design is not None and len(names) > 1 else None
         for j, name in enumerate(names):
             at = np.tile(middle, (200, 1))
@@ -137,7 +135,7 @@ class Smoother(Tuned):
             title = f"{self.title}, {self.fit_.edf:.1f} df, with its {100 * level:g}% band"
             panel = Panel(title if len(names) == 1 else "Others at their medians", name, at[:, j], fit, margin)
             if design is not None:
-                y = design.y if residuals is None else np.interp(design.x[:, j], at[:, j], fit) + residuals
-                panel = panel._replace(x=design.x[:, j], y=y)
+                shown = design.y if residuals is None else np.interp(design.x[:, j], at[:, j], fit) + residuals
+                panel = panel._replace(x=design.x[:, j], y=shown)
             panels.append(panel)
         return panel_figure(panels, self._response, centred=False)

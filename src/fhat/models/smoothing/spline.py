@@ -12,7 +12,7 @@ from fhat.core import parallel
 from fhat.core.arrays import Floats, Ints
 from fhat.core.errors import DataError, OptionError
 from fhat.design.design import Design
-from fhat.models.smoothing.smoother import Smoother, SmootherFit, row_weights
+from fhat.models.smoothing.smoother import Smoother, SmootherFit
 from fhat.models.tuned import check_candidates, is_fixed
 from fhat.numerics.smoothing_spline import KnotMeans
 from fhat.resample import tuning
@@ -66,7 +66,7 @@ class SmoothingSpline(Smoother):
 
     def _fit(self, design: Design) -> None:
         self._check_design(design)
-        data, places = KnotMeans.of(design.x[:, 0], design.y, row_weights(design))
+        data, places = KnotMeans.of(design.x[:, 0], design.y, design.row_weights)
         if self.df is not None and np.max(self.df) > len(data.knots) and not design.rows.resampled:
             name = design.blueprint.term_names[0]
             raise DataError(f"df={np.max(self.df):g} is more than the {len(data.knots)} distinct values of {name!r}.")
@@ -98,7 +98,7 @@ class SmoothingSpline(Smoother):
 
     def _leave_one_out(self, design: Design, data: KnotMeans, places: Ints) -> Callable[[float], Trial]:
         """Return what scores a penalty without refitting. The bootstrap's copies of a row leave together."""
-        loss, weights = self.loss_function(self._loss_name, None), row_weights(design)
+        loss, weights = self.loss_function(self._loss_name, None), design.row_weights
         together = np.bincount(design.rows.id, weights)
         order = np.argsort(places, kind="stable")  # So that each trial reads its knots in order.
         leaving, shares = together[design.rows.id[order]], weights[order] / weights.sum()
@@ -118,7 +118,7 @@ class SmoothingSpline(Smoother):
 
     def _fit_path(self, design: Design, grid: Grid) -> PathPredictor:
         self._check_design(design)
-        data, _ = KnotMeans.of(design.x[:, 0], design.y, row_weights(design))
+        data, _ = KnotMeans.of(design.x[:, 0], design.y, design.row_weights)
         return lambda rows: np.array([data.smooth(lam, rows.x[:, 0])[0] for lam in -grid.complexity])
 
     def _estimate(self, x: Floats) -> tuple[Floats, Floats]:

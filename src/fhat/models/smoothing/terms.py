@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fhat.core import parallel
-from fhat.core.arrays import Floats
+from fhat.core.arrays import Bools, Floats
 from fhat.core.errors import DataError, FormulaError, count
 from fhat.core.records import record
 from fhat.design.blueprint import Blueprint
@@ -15,6 +15,8 @@ from fhat.design.expressions import Column, Expression, label
 from fhat.design.smooths import LocalTerm, SplineTerm, is_smooth, read_smooth
 from fhat.numerics.additive.columns import Expansion, SplineColumns
 from fhat.numerics.additive.coordinates import Component, place_knots
+from fhat.numerics.distinct import Distinct
+from fhat.numerics.passes import Extent, Observed, Parts
 
 KNOTS = 10
 MANY_ROWS = 50_000  # Beyond this, ten knots would cost more in bias than the noise does, and there are twice as many.
@@ -24,6 +26,7 @@ MAX_CHOSEN = 40
 ROWS_A_CHOSEN = 10  # With fewer rows for each smooth, REML has so many penalties that it overfits.
 CHOSEN_KNOTS = 200  # Shared by the smooths that were not asked for by name.
 MAX_COLUMNS = 3000
+RANKING_VALUES = 256  # Enough to find the quintiles by which very many columns are ranked.
 
 
 @record
@@ -39,18 +42,27 @@ class Plan(NamedTuple):
     expansion: Expansion
     components: list[Component]
     labels: list[TermLabel]
+    limits: Floats
+    """The least and greatest value (rows) of each design column that is a term by itself, and else ±∞."""
 
 
-def plan_terms(design: Design, y: Floats, named: Collection[str]) -> Plan:
+def plan_terms(design: Design, rows: Parts[Observed], named: Collection[str]) -> Plan:
     """Lay out the model. Columns of numbers that are terms but not `named` get a smooth if they can bear one."""
-    blueprint, x = design.blueprint, design.x
+    blueprint = design.blueprint
     smooths = {j: read_smooth(term[0]) for j, term in enumerate(blueprint.terms) if is_smooth(term[0])}
-    smooths |= _choose_smooths(design, y, named)
+    smooths |= _choose_smooths(blueprint, rows, named)
     splines = {j: smooth for j, smooth in smooths.items() if isinstance(smooth, SplineTerm)}
-    knots = dict(zip(splines, parallel.each(lambda j: _knots(design, j, splines[j]), splines), strict=True))
-    linear = [
-        column for j, span in enumerate(blueprint.spans) if j not in splines for column in range(x.shape[1])[span]
-    ]
+    every = range(blueprint.width)
+    linear = [column for j, span in enumerate(blueprint.spans) if j not in splines for column in every[span]]
+    bent = [blueprint.spans[j].start for j in splines]
+    distinct, extents = rows.total(
+        lambda block: (_distinct(block.x, bent), tuple(Extent.of(block.x[:, column]) for column in linear))
+    )
+    knots = {j: _knots(design, j, splines[j], own.values) for j, own in zip(splines, distinct, strict=True)}
+    ends = np.empty((2, blueprint.width))
+    ends[:, bent + linear] = np.reshape(
+        [own.values[[0, -1]] for own in distinct] + [[own.low, own.high] for own in extents], (-1, 2)
+    ).T
 
     columns: list[SplineColumns] = []
     components, labels = [], []
@@ -79,17 +91,21 @@ def plan_terms(design: Design, y: Floats, named: Collection[str]) -> Plan:
             "use fewer terms, levels or knots, or Ridge or Lasso."
         )
     # Shifting a column to touch zero keeps the digits of its cross-products, and leaves an indicator sparse.
-    shift = np.array([np.clip(0.0, x[:, column].min(), x[:, column].max()) for column in linear])
-    return Plan(Expansion(np.array(linear, np.int64), shift, tuple(columns)), components, labels)
+    expansion = Expansion(np.array(linear, np.int64), np.clip(0.0, *ends[:, linear]), tuple(columns))
+    return Plan(expansion, components, labels, np.where(_stand_alone(blueprint), ends, [[-np.inf], [np.inf]]))
 
 
-def _default_knots(design: Design) -> int:
-    return KNOTS if len(design) <= MANY_ROWS else 2 * KNOTS
+def _distinct(x: Floats, columns: list[int], **size: int) -> tuple[Distinct, ...]:
+    return tuple(parallel.each(lambda column: Distinct.of(x[:, column], **size), columns))
 
 
-def _knots(design: Design, position: int, term: SplineTerm) -> Floats:
-    k = term.k or (_default_knots(design) if term.df is None else max(KNOTS_FOR_DF, int(3 * term.df)))
-    knots = place_knots(design.x[:, design.blueprint.spans[position].start], k)
+def _default_knots(n: int) -> int:
+    return KNOTS if n <= MANY_ROWS else 2 * KNOTS
+
+
+def _knots(design: Design, position: int, term: SplineTerm, distinct: Floats) -> Floats:
+    k = term.k or (_default_knots(len(design)) if term.df is None else max(KNOTS_FOR_DF, int(3 * term.df)))
+    knots = place_knots(distinct, k)
     if term.df is not None and term.df > len(knots) - 1 and not design.rows.resampled:
         raise DataError(
             f"{label(term.x)!r} has too few distinct values for {design.blueprint.term_names[position]}: "
@@ -113,13 +129,12 @@ def _multipliers(blueprint: Blueprint, by: Expression | None) -> list[tuple[str,
     return [(f"[{level}]", *multiplier) for level, multiplier in zip(levels.labels, each, strict=True)]
 
 
-def training_limits(design: Design) -> Floats:
-    """Return the least and greatest value (rows) of each design column that is a term by itself, and else ±∞."""
-    blueprint, limits = design.blueprint, np.outer([-np.inf, np.inf], np.ones(design.x.shape[1]))
+def _stand_alone(blueprint: Blueprint) -> Bools:
+    """Return which of the design's columns are numbers that make up a whole term."""
+    alone = np.zeros(blueprint.width, bool)
     for parts, span in zip(blueprint.parts, blueprint.spans, strict=True):
-        if len(parts) == 1 and parts[0].levels is None and len(parts[0].suffixes) == 1:
-            limits[:, span.start] = design.x[:, span].min(), design.x[:, span].max()
-    return limits
+        alone[span] = len(parts) == 1 and parts[0].levels is None and len(parts[0].suffixes) == 1
+    return alone
 
 
 def open_terms(blueprint: Blueprint, named: Collection[str]) -> list[int]:
@@ -128,22 +143,32 @@ def open_terms(blueprint: Blueprint, named: Collection[str]) -> list[int]:
     return [j for j, (first, *others) in terms if isinstance(first, Column) and not others and first.name not in named]
 
 
-def _choose_smooths(design: Design, y: Floats, named: Collection[str]) -> dict[int, SplineTerm]:
+def _choose_smooths(blueprint: Blueprint, rows: Parts[Observed], named: Collection[str]) -> dict[int, SplineTerm]:
     """Smooth each open column with enough values; of very many, those whose quintiles explain the most."""
-    blueprint = design.blueprint
+    numbers = [j for j in open_terms(blueprint, named) if blueprint.terms[j][0] not in blueprint.levels]
+    columns = {j: blueprint.spans[j].start for j in numbers}
 
-    def column(j: int) -> Floats:
-        return design.x[:, blueprint.spans[j].start]
+    def some_values(x: Floats) -> dict[float, None]:
+        values = np.unique(x[:1000])
+        return dict.fromkeys((values if len(values) >= MIN_DISTINCT else np.unique(x))[:MIN_DISTINCT].tolist())
 
-    def is_rich(j: int) -> bool:
-        return any(len(np.unique(values)) >= MIN_DISTINCT for values in (column(j)[:1000], column(j)))
-
-    def explained(j: int) -> float:
-        bins = np.searchsorted(np.quantile(column(j), [0.2, 0.4, 0.6, 0.8]), column(j))
-        return float((np.bincount(bins, y - y.mean()) ** 2 / np.maximum(np.bincount(bins), 1)).sum())
-
-    chosen = [j for j in open_terms(blueprint, named) if blueprint.terms[j][0] not in blueprint.levels and is_rich(j)]
-    if len(chosen) > (most := min(MAX_CHOSEN, len(design) // ROWS_A_CHOSEN)):
-        chosen = sorted(chosen, key=explained, reverse=True)[:most]
-    k = min(_default_knots(design), CHOSEN_KNOTS // max(len(chosen), 1))
+    found = rows.total(lambda block: {j: some_values(block.x[:, columns[j]]) for j in numbers}) if numbers else {}
+    chosen = [j for j in numbers if len(found[j]) >= MIN_DISTINCT]
+    if len(chosen) > (most := min(MAX_CHOSEN, len(rows) // ROWS_A_CHOSEN)):
+        explained = _explained(rows, [columns[j] for j in chosen])
+        chosen = [chosen[at] for at in np.argsort(-explained, kind="stable")[:most]]
+    k = min(_default_knots(len(rows)), CHOSEN_KNOTS // max(len(chosen), 1))
     return {j: SplineTerm(blueprint.terms[j][0], k=k) for j in chosen}
+
+
+def _explained(rows: Parts[Observed], columns: list[int]) -> Floats:
+    """Return the response's sum of squares between the quintiles of each column's distinct values."""
+    distinct, total = rows.total(lambda block: (_distinct(block.x, columns, size=RANKING_VALUES), block.y.sum()))
+    edges, mean = [np.quantile(own.values, [0.2, 0.4, 0.6, 0.8]) for own in distinct], total / len(rows)
+
+    def tally(block: Observed) -> Floats:
+        bins = (np.searchsorted(own, block.x[:, column]) for own, column in zip(edges, columns, strict=True))
+        return np.array([[np.bincount(own, block.y - mean, 5), np.bincount(own, minlength=5)] for own in bins])
+
+    sums, sizes = rows.total(tally).swapaxes(0, 1)
+    return np.asarray((sums**2 / np.maximum(sizes, 1)).sum(axis=1))

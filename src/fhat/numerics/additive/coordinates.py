@@ -61,10 +61,8 @@ class Coordinates:
         return np.asarray(self._blocks @ (self._blocks @ covariance).T)
 
 
-def place_knots(x: Floats, k: int) -> Floats:
-    """Return up to `k` knots, at quantiles of the distinct values."""
-    ordered = np.sort(x)
-    distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+def place_knots(distinct: Floats, k: int) -> Floats:
+    """Return up to `k` knots, at quantiles of a column's sorted, distinct values."""
     if len(distinct) == 1:
         return np.append(distinct, distinct + 1 + np.abs(distinct))
     positions = np.linspace(0, len(distinct) - 1, min(k, len(distinct)))

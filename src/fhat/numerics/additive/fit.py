@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +13,12 @@ from fhat.core.records import record
 from fhat.numerics.additive import reml
 from fhat.numerics.additive.columns import Expansion, SparseDesign, SplineColumns
 from fhat.numerics.additive.coordinates import UNPENALISED, Component, Coordinates, choose_coordinates
+from fhat.numerics.additive.laplace import Expanded, Fitted, Likelihood
 from fhat.numerics.additive.local import LocalCurve, LocalSmoother
 from fhat.numerics.families import Family, Gaussian, NegativeBinomial, QuasiPoisson
 from fhat.numerics.least_squares import MIN_RESIDUAL_SHARE
+from fhat.numerics.negative_binomial import Counts, refit_theta
+from fhat.numerics.passes import Extent, Observed, Parts
 
 MAX_ROUNDS = 100
 SETTLED = 1e-8  # A round's change in the fit, as a sum of squares in units of the dispersion.
@@ -66,76 +71,113 @@ class AdditiveFit:
 def fit_additive(
     expansion: Expansion,
     components: Sequence[Component],
-    x: Floats,
-    y: Floats,
+    rows: Parts[Observed],
     family: Family,
-    weights: Floats | None = None,
-    offset: Floats | None = None,
     *,
     intercept: bool = True,
     shrink: bool = False,
     estimate_theta: bool = False,
 ) -> AdditiveFit:
-    """Fit by penalised likelihood. With `shrink`, straight parts are penalised too."""
-    n, design = len(y), SparseDesign(expansion, x)
-    weights = np.broadcast_to(1.0, n) if weights is None else weights
-    offset = np.broadcast_to(0.0, n) if offset is None else offset
-    is_linear = isinstance(family, Gaussian) and family.is_canonical
+    """Fit by penalised likelihood. With `shrink`, straight parts are penalised too. Local terms need one part."""
+    n, is_linear = len(rows), isinstance(family, Gaussian) and family.is_canonical
+    (weight, total, offsets, zeros), responses, offset_range, counts = rows.total(_survey)
     # A linear model works on the centred response, so that its sums of squares keep their digits.
-    level = float(np.average(y - offset, weights=weights)) if is_linear and intercept else 0.0
-    start = y if is_linear else family.start(np.array([np.average(y, weights=weights)]))
-    target = start - offset - level
-    gram, moment = design.cross(weights, target)
+    level = float((total - offsets) / weight) if is_linear and intercept else 0.0
+    start = None if is_linear else family.start(np.array([total / weight]))
+    parts = rows.map(partial(_expanded, expansion, level))
+    gram, moment, squares = parts.total(partial(_cross, start))
     coordinates = choose_coordinates(expansion, components, gram, intercept=intercept, shrink=shrink)
     basis, information = coordinates.basis, coordinates.project(gram)
     _require_rows(coordinates, n)
     smoothers = {
-        j: LocalSmoother(x, int(expansion.linear[part.columns.start - 1]), part.span or 1.0, part.degree or 1)
+        j: LocalSmoother(
+            rows.whole.x, int(expansion.linear[part.columns.start - 1]), part.span or 1.0, part.degree or 1
+        )
         for j, part in enumerate(components)
-        if part.kind == "local"
+        if part.kind == "local" and rows.whole
     }
 
-    unit = 1.0 if is_linear else float(family.linearise(family.mean(start), start)[1][0])
+    unit = 1.0 if start is None else float(family.linearise(family.mean(start), start)[1][0])
     information = unit * information
     penalties, rho = _penalties(coordinates, information, n, 0 if is_linear else FLOOR)
-    if isinstance(family, QuasiPoisson):
-        penalties = replace(penalties, least_dispersion=_least_dispersion(weights * y))
+    if isinstance(family, QuasiPoisson) and zeros < n:
+        # Where most counts are zero the deviance is far below the least variance that their zeros and their least
+        # step allow, and REML would take noise for signal.
+        penalties = replace(penalties, least_dispersion=float(counts.low * zeros / n))
     # A response that the intercept fits exactly has no dispersion by which to weigh the penalties.
-    is_profiled = family.estimates_dispersion and bool(is_linear or not intercept or np.ptp(y) or np.ptp(offset))
+    is_profiled = family.estimates_dispersion and bool(
+        is_linear or not intercept or responses.width or offset_range.width
+    )
     coef = reml.solve(reml.factorise(information, penalties.diagonal(rho)), unit * moment @ basis)
-    model = reml.Likelihood(design, coordinates, family, y, weights, offset + level if level else offset)
-    if not is_linear and not np.isfinite(model.deviance(model.predictor(coef))):
-        raise DataError(f"No fit with the {family.link.name} link gives possible means: use the log link.")
+    model = Likelihood(parts, coordinates, family)
     must_settle = smoothers or estimate_theta or (not is_linear and any(part.df for part in components))
     previous, settled = np.zeros(len(coef)), True
     for _ in range(MAX_ROUNDS):
-        rows = n - sum(smoother.curve.edf for smoother in smoothers.values()) if is_profiled else None
-        penalties = _with_fixed_df(replace(penalties, rows=rows), coordinates, components, information)
+        free = n - sum(smoother.curve.edf for smoother in smoothers.values()) if is_profiled else None
+        penalties = _with_fixed_df(replace(penalties, rows=free), coordinates, components, information)
         rho = np.clip(rho, penalties.low, penalties.high)
         if is_linear:
-            trial = reml.least_squares(information, moment @ basis, float(weights @ target**2), penalties, rho)
+            trial = reml.least_squares(information, moment @ basis, squares, penalties, rho)
+        elif np.isfinite((point := model.point(coef)).deviance):
+            trial = model.fit(penalties, rho, point, information)
         else:
-            trial = model.fit(penalties, rho, coef, information)
+            raise DataError(f"No fit with the {family.link.name} link gives possible means: use the log link.")
         rho, coef, information = trial.rho, trial.coef, trial.information
         if not must_settle:
             break
         moved, previous = float((coef - previous) @ information @ (coef - previous)), coef
-        model, bent = _backfit(model, coef, smoothers.values(), estimate_theta)
+        if estimate_theta and isinstance(model.family, NegativeBinomial):
+            model = replace(model, family=refit_theta(model.family, model.fitted(coef).map(_counts), total / weight))
+        model, bent = _backfit(model, coef, smoothers.values()) if smoothers else (model, 0.0)
         if is_linear:
-            target = y - model.offset
-            moment = design.transposed_times(weights * target)
-        if settled := moved + bent <= SETTLED * (1 if rows is None else trial.deviance / n):
+            moment, squares = model.rows.total(_moment)
+        if settled := moved + bent <= SETTLED * (1 if free is None else trial.deviance / n):
             break
 
     curves = {j: smoother.curve for j, smoother in smoothers.items()}
-    is_precise = is_linear and trial.deviance > MIN_RESIDUAL_SHARE * (weights @ target**2)
-    fit = _conclude(model, components, curves, penalties, trial, gram if is_precise else None)
+    is_precise = is_linear and trial.deviance > MIN_RESIDUAL_SHARE * squares
+    fit = _conclude(model, expansion, components, curves, penalties, trial, gram if is_precise else None)
     fit.coef[0] += level
     return replace(fit, converged=bool(trial.converged and settled))
 
 
+def _survey(block: Observed) -> tuple[Floats, Extent, Extent, Extent]:
+    """Return some sums, and the extents of the response, the offset and the weighted counts above zero."""
+    y, weights, counts = block.y, block.weights, block.weights * block.y
+    sums = np.array([weights.sum(), counts.sum(), weights @ block.offset, np.count_nonzero(y == 0)])
+    return sums, Extent.of(y), Extent.of(block.offset), Extent.of(np.where(y > 0, counts, np.inf))
+
+
+def _expanded(expansion: Expansion, level: float, block: Observed) -> Expanded:
+    return Expanded(replace(block, offset=block.offset + level), SparseDesign(expansion, block.x))
+
+
+def _cross(start: Floats | None, part: Expanded) -> tuple[Floats, Floats, float]:
+    """Return XᵀWX, XᵀWy and yᵀWy, where y is `start` or else the response, less the offset."""
+    target = (part.block.y if start is None else start) - part.block.offset
+    return *part.design.cross(part.block.weights, target), float(part.block.weights @ target**2)
+
+
+def _moment(part: Expanded) -> tuple[Floats, float]:
+    target = part.block.y - part.block.offset
+    return part.design.transposed_times(part.block.weights * target), float(part.block.weights @ target**2)
+
+
+def _counts(part: Fitted) -> Counts:
+    return Counts.of(part.block, part.family.mean(part.eta))
+
+
+def _measure(part: Fitted) -> tuple[Any, ...]:
+    """Return the deviance, Pearson's χ², Fisher's information, and the rows that are fitted all but exactly."""
+    family, y = part.family, part.block.y
+    at_edge = np.count_nonzero(np.abs(y - family.mean(part.eta))[family.edge(y) != 0] < 1e-5)
+    pearson = family.dispersion(y, part.eta, part.block.weights, 1)
+    return part.deviance(), pearson, part.design.cross(part.working()[1])[0], at_edge
+
+
 def _conclude(
-    model: reml.Likelihood,
+    model: Likelihood,
+    expansion: Expansion,
     components: Sequence[Component],
     curves: Mapping[int, LocalCurve],
     penalties: reml.Penalties,
@@ -144,13 +186,10 @@ def _conclude(
 ) -> AdditiveFit:
     """Take the covariance and degrees of freedom of the last trial. Without its `gram`, the rows are read again."""
     family, coordinates, diagonal = model.family, model.coordinates, penalties.diagonal(trial.rho)
-    deviance, pearson, inverse, at_edge = trial.deviance, trial.deviance, trial.inverse, False
+    deviance, pearson, inverse, at_edge = trial.deviance, trial.deviance, trial.inverse, 0
     if gram is None:
-        eta = model.predictor(trial.coef)
-        deviance, pearson = model.deviance(eta), family.dispersion(model.y, eta, model.weights, 1)
-        gram = model.design.cross(model.weights * family.linearise(model.y, eta)[1])[0]
+        deviance, pearson, gram, at_edge = model.fitted(trial.coef).total(_measure)
         inverse = reml.invert(reml.factorise(coordinates.project(gram), diagonal))
-        at_edge = bool((np.abs(model.y - family.mean(eta))[family.edge(model.y) != 0] < 1e-5).any())
 
     def by_component(values: Array) -> Floats:
         return np.bincount(coordinates.owner % (len(components) + 1), values, len(components) + 1).astype(float)
@@ -160,9 +199,9 @@ def _conclude(
     for j, curve in curves.items():
         edf[j] += curve.edf
         test_df[j] += curve.test_df
-    df_resid, basis = max(len(model.y) - float(edf.sum()), 0.0), coordinates.basis
+    df_resid, basis = max(len(model.rows) - float(edf.sum()), 0.0), coordinates.basis
     return AdditiveFit(
-        expansion=model.design.expansion,
+        expansion=expansion,
         components=tuple(components),
         family=family,
         coef=basis @ trial.coef,
@@ -173,7 +212,7 @@ def _conclude(
         edf=edf,
         test_df=test_df,
         # The floor is all that holds such a coefficient.
-        separated=(by_component(penalties.floor * inverse.diagonal() > 1e-3)[:-1] > 0) & at_edge,
+        separated=(by_component(penalties.floor * inverse.diagonal() > 1e-3)[:-1] > 0) & (at_edge > 0),
         deviance=deviance,
         dispersion=(pearson / df_resid if df_resid else np.nan) if family.estimates_dispersion else 1.0,
         df_resid=df_resid,
@@ -206,14 +245,6 @@ def _penalties(coordinates: Coordinates, information: Floats, n: int, floor: flo
     return reml.Penalties(coordinates.group, low, high, ridge, None), start
 
 
-def _least_dispersion(counts: Floats) -> float:
-    """Return about the least variance, over its mean, that a response with these zeros and this least step can have.
-
-    Where most counts are zero the deviance is far below that, and REML would take noise for signal.
-    """
-    return float(counts[counts > 0].min() * np.mean(counts == 0)) if counts.any() else 0.0
-
-
 def _with_fixed_df(
     penalties: reml.Penalties, coordinates: Coordinates, components: Sequence[Component], information: Floats
 ) -> reml.Penalties:
@@ -237,16 +268,12 @@ def _with_fixed_df(
     return replace(penalties, low=low, high=high)
 
 
-def _backfit(
-    model: reml.Likelihood, coef: Floats, smoothers: Iterable[LocalSmoother], estimate_theta: bool
-) -> tuple[reml.Likelihood, float]:
-    """Refit θ and each local term to the working residuals. Return the model with those, and how far they moved."""
-    eta, family, offset, moved = model.predictor(coef), model.family, model.offset, 0.0
-    if estimate_theta and isinstance(family, NegativeBinomial):
-        family = family.refitted(model.y, eta, model.weights)
-    residuals, weights = family.linearise(model.y, eta)
-    weights = weights * model.weights
+def _backfit(model: Likelihood, coef: Floats, smoothers: Iterable[LocalSmoother]) -> tuple[Likelihood, float]:
+    """Refit each local term to the working residuals. Return the model with those, and how far they moved."""
+    (part,) = model.fitted(coef).sample()
+    (residuals, weights), offset, moved = part.working(), part.block.offset, 0.0
     for smoother in smoothers:
         change = smoother.update(residuals, weights)
         residuals, offset, moved = residuals - change, offset + change, moved + float(weights @ change**2)
-    return replace(model, family=family, offset=offset), moved
+    rows = model.rows.map(lambda part: replace(part, block=replace(part.block, offset=offset)))
+    return replace(model, rows=rows), moved

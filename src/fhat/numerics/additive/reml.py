@@ -5,20 +5,17 @@ With β the penalised fit, D its deviance, A its information and Λ the diagonal
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
 
 from fhat.core import parallel
 from fhat.core.arrays import Floats, Ints
-from fhat.numerics.additive.columns import SparseDesign
-from fhat.numerics.additive.coordinates import UNPENALISED, Coordinates
-from fhat.numerics.families import Family
+from fhat.numerics.additive.coordinates import UNPENALISED
 
-MAX_ITERATIONS = 100
-MAX_HALVINGS = 30
 MAX_TRIALS = 60
 MAX_STEP, MIN_STEP = 4.0, 0.01  # In ρ.
 TOLERANCE = 1e-5  # On the criterion's gradient, which is in degrees of freedom.
@@ -86,7 +83,7 @@ def invert(root: Floats) -> Floats:
     return lower + lower.T - np.diag(lower.diagonal())
 
 
-def _assess(
+def assess(
     penalties: Penalties, rho: Floats, coef: Floats, information: Floats, root: Floats, deviance: float
 ) -> Trial:
     """Differentiate the criterion, with A held fixed."""
@@ -107,9 +104,12 @@ def _assess(
     return Trial(rho, coef, information, inverse, deviance, score, (sizes + traces - ranks) / 2, hessian, drift)
 
 
+AnyTrial = TypeVar("AnyTrial", bound=Trial)
+
+
 def minimise(
-    evaluate: Callable[[Floats, Trial], Trial], best: Trial, penalties: Penalties, tolerance: float = TOLERANCE
-) -> Trial:
+    evaluate: Callable[[Floats, AnyTrial], AnyTrial], best: AnyTrial, penalties: Penalties, tolerance: float = TOLERANCE
+) -> AnyTrial:
     """Take Newton steps from `best`, within a radius that narrows when one fails.
 
     Near separation the criterion is too rough for its minimum to mean much, so the trials are limited.
@@ -149,91 +149,6 @@ def least_squares(
         root = factorise(information, diagonal)
         coef = solve(root, moment)
         rss = max(total - float(coef @ (moment + diagonal * coef)), ROUNDING * total)
-        return _assess(penalties, rho, coef, information, root, rss)
+        return assess(penalties, rho, coef, information, root, rss)
 
     return minimise(evaluate, evaluate(rho), penalties, tolerance)
-
-
-@dataclass(frozen=True)
-class Likelihood:
-    """A generalised model, whose criterion is Laplace's approximation."""
-
-    design: SparseDesign
-    coordinates: Coordinates
-    family: Family
-    y: Floats
-    weights: Floats
-    offset: Floats
-
-    def predictor(self, coef: Floats) -> Floats:
-        return self.design.times(self.coordinates.basis @ coef) + self.offset
-
-    def deviance(self, eta: Floats) -> float:
-        return float(self.weights @ self.family.deviance(self.y, eta))
-
-    def fit(self, penalties: Penalties, rho: Floats, coef: Floats, information: Floats) -> Trial:
-        """Choose the penalties, starting from a possible `coef` and any estimate of the information."""
-        best = self._trial(penalties, rho, coef, information)
-
-        def evaluate(rho: Floats, near: Trial) -> Trial:
-            return self._trial(penalties, rho, near.coef, near.information, near.drift @ (rho - near.rho))
-
-        if np.abs(best.gradient[penalties.low < penalties.high]).max(initial=0) > 0.1:
-            # The quadratic approximation at this fit comes close to the best penalties without reading the rows.
-            moment = (best.information + np.diag(penalties.diagonal(rho))) @ best.coef
-            total = best.deviance + float(best.coef @ (2 * moment - best.information @ best.coef))
-            rho = least_squares(best.information, moment, total, penalties, rho, tolerance=0.02).rho
-            leap = self._trial(penalties, rho, best.coef, best.information)
-            best = leap if leap.score < best.score else best
-        return minimise(evaluate, best, penalties, 10 * TOLERANCE)
-
-    def _curvature(self, eta: Floats) -> tuple[Floats, Floats]:
-        """Return Newton's weights and their slopes, or Fisher's if any is negative."""
-        weights, slopes = self.family.curvature(self.y, eta)
-        if weights.min() < 0:
-            weights, slopes = self.family.curvature(self.y, eta, observed=False)
-        return self.weights * weights, self.weights * slopes
-
-    def _trial(
-        self, penalties: Penalties, rho: Floats, coef: Floats, information: Floats, guess: Floats | None = None
-    ) -> Trial:
-        """Maximise the penalised likelihood. The information is costly, so an old one serves while it works well."""
-        basis, diagonal = self.coordinates.basis, penalties.diagonal(rho)
-        eta = self.predictor(coef)
-        deviance = self.deviance(eta)
-
-        def advance(step: Floats, halvings: int) -> bool:
-            nonlocal coef, eta, deviance
-            change, before = self.design.times(basis @ step), deviance + diagonal @ coef**2
-            for share in 0.5 ** np.arange(halvings):
-                moved, trial = coef + share * step, eta + share * change
-                if (after := self.deviance(trial)) + diagonal @ moved**2 < before:
-                    coef, eta, deviance = moved, trial, after
-                    return True
-            return False
-
-        if guess is not None:
-            advance(guess, 1)
-        root, previous, settled = factorise(information, diagonal), np.inf, False
-        for iteration in range(MAX_ITERATIONS, -1, -1):
-            parallel.checkpoint()
-            residuals, fisher = self.family.linearise(self.y, eta)
-            gradient = self.design.transposed_times(self.weights * fisher * residuals) @ basis - diagonal * coef
-            enough = ROUNDING * (deviance + (penalties.rows is None))
-            step = solve(root, gradient)
-            if not (iteration and enough < gradient @ step < previous / 8 and advance(step, 1)):
-                weights, slopes = self._curvature(eta)
-                information = self.coordinates.project(self.design.cross(weights)[0])
-                root = factorise(information, diagonal)
-                step = solve(root, gradient)
-                if settled := float(gradient @ step) <= enough or not (iteration and advance(step, MAX_HALVINGS)):
-                    break
-            previous = float(gradient @ step)
-        trial = _assess(penalties, rho, coef, information, root, deviance)
-        # The information moves with β, and so with ρ. Of what that adds to the Hessian, the cheap part will do.
-        leverage = self.design.quadratic(self.coordinates.expand(trial.inverse))
-        pull = self.design.transposed_times(slopes * leverage) @ basis / 2
-        moving = pull @ trial.drift
-        turning = (penalties.members * np.exp(rho)).T * (trial.inverse @ pull) @ trial.drift
-        hessian = trial.hessian + np.diag(moving) - turning - turning.T
-        return replace(trial, gradient=trial.gradient + moving, hessian=hessian, converged=settled and iteration > 0)
