@@ -37,7 +37,7 @@ def assert_same_splits(frame, parts, cv, group=None, time=None, formula="sold ~ 
     model = fh.LDA(formula) if formula.startswith("sold") else fh.OLS(formula)
     ours, theirs = (cv(rows) if callable(cv) else cv for rows in (parts, frame))
     sample = model.gather(frame, None, None, *group_and_time(theirs, group, time))
-    rows = dealt(gather(model, parts, None, None, group, time, ours), ours, 9, any_splits=True)
+    rows = dealt(gather(model, parts, None, None, group, time, ours), ours, 9)
     labels = np.concatenate(rows.summarise(lambda own: [fold_of(own)]))
     expected = split(theirs, sample, 9)
     assert (len(rows.splits), rows.splits.repeats) == (len(expected), expected.repeats)
@@ -111,10 +111,12 @@ def test_cross_validation_follows_the_splits(model, cv, panel, cut):
         assert_array_equal(predictions.astype(object).fillna("none"), pd.Series(expected.predictions).fillna("none"))
 
 
-def test_a_model_tunes_on_a_column_of_labels(panel, cut):
+def test_a_model_tunes_on_a_column_of_labels(panel, cut, tmp_path):
     parts = cut(panel)
     expected, found = (fh.Ridge("y ~ x + z", cv=rows.site).fit(rows) for rows in (panel, parts))
     assert_allclose(found.tuning_, expected.tuning_, rtol=1e-8)
+    found.save(tmp_path / "model.fhat")
+    assert_array_equal(fh.load(tmp_path / "model.fhat").coef_, found.coef_)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import time
+from contextlib import nullcontext
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -16,6 +18,10 @@ from typer.testing import CliRunner
 import fhat as fh
 from fhat import cluster
 from fhat.cli import app
+from fhat.cli.options import Reading
+from fhat.cli.sources import study_source
+from fhat.cluster.gathering import gather
+from fhat.core import parallel
 
 
 @pytest.fixture(scope="module")
@@ -70,20 +76,54 @@ def test_the_command_studies_parts_on_a_scheduler(client, folder):
     assert "OLS also learned from all the other rows" in (folder / "report.html").read_text("utf-8")
 
 
-def test_the_command_predicts_in_batches(table, folder, monkeypatch):
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_the_command_studies_text_and_large_row_groups_in_pieces(form, client, table, tmp_path, monkeypatch):
+    monkeypatch.setattr("fhat.tables.blocks.BLOCK", 4000)
+    monkeypatch.setattr("fhat.tables.parquet.PIECE_BYTES", 4000)
+    monkeypatch.setattr("fhat.cli.sources.MAX_PIECE_BYTES", 8000)
+    monkeypatch.setattr("fhat.cluster.local_cluster", lambda *_: nullcontext(client))
+    frame, file = table[["x", "g", "y"]], tmp_path / f"table.{form}"
+    getattr(frame, f"to_{form}")(file, index=False)
+    with study_source(file, Reading(), {}, None, None, 100, None, tmp_path / "work") as (parts, _):
+        assert parts.npartitions > 2
+        assert_allclose(fh.OLS("y ~ .").fit(parts).coef_, fh.OLS("y ~ .").fit(frame).coef_, rtol=1e-8)
+    assert not any((tmp_path / "work").iterdir())
+
+
+@pytest.mark.parametrize("name", ["parts", "table.csv"])
+def test_the_command_predicts_in_batches(name, table, folder, monkeypatch):
     model = fh.OLS("y ~ x + g").fit(table)
     model.save(folder / "model.fhat")
+    table.to_csv(folder / "table.csv")
     monkeypatch.setattr("fhat.cli.sources.STREAMED_BYTES", 0)
-    arguments = ["predict", str(folder / "model.fhat"), str(folder / "parts"), "--out", str(folder / "out.csv")]
+    monkeypatch.setattr("fhat.tables.blocks.BLOCK", 20_000)
+    arguments = ["predict", str(folder), str(folder / name), "--out", str(folder / "out.csv")]
     assert CliRunner().invoke(app, arguments).exit_code == 0
     assert_allclose(pd.read_csv(folder / "out.csv"), model.predict_interval(table), rtol=1e-12)
-    assert_array_equal(fh.read_table(folder / "parts/*.parquet").x, table.x)
 
 
-def test_parts_that_differ_are_refused(table, folder):
-    table[["x", "g", "y"]].to_parquet(folder / "parts" / "part.11.parquet")
-    with pytest.raises(fh.DataError, match="differ in the column 'gappy'"):
-        fh.read_table(folder / "parts")
+def test_workers_with_too_little_memory_are_not_started():
+    with pytest.raises(ValueError, match=r"needs at least 0\.5 GB, and 4 workers would share 1 GB"):
+        cluster.local_cluster(4, 1e9).__enter__()
+
+
+def test_workers_that_pause_for_memory_end_the_wait(client, table, cut, monkeypatch):
+    def become(status, dask_worker):
+        dask_worker.status = type(dask_worker.status)[status]
+
+    monkeypatch.setattr("fhat.cluster.clients.STALL_SECONDS", 0.5)
+    client.run(become, "paused")
+    try:
+        with pytest.raises(ConnectionError, match="workers have paused, most likely for want of memory"):
+            fh.OLS("y ~ x").fit(cut(table))
+    finally:
+        client.run(become, "running")
+
+
+def test_a_time_budget_stops_a_pass(client, table, cut):
+    slow = cut(table, (0, None)).map_partitions(lambda part: time.sleep(1.5) or part, meta=table.iloc[:0])
+    with pytest.raises(parallel.OutOfTime), parallel.deadline(time.monotonic() + 0.5):
+        gather(fh.OLS("y ~ x"), slow)
 
 
 def test_another_version_is_refused(client, table, monkeypatch):

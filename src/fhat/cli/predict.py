@@ -15,7 +15,7 @@ from fhat.core.files import replacing
 
 @reads_tables
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, such as a study's model.fhat.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, or a study's folder.")],
     file: File,
     reading: Reading,
     out: Annotated[
@@ -29,14 +29,11 @@ def predict(
     """Predict each row of a table with a saved model, and write CSV."""
     from fhat.api import load
     from fhat.studies.predictions import prediction_table
-    from fhat.tables.parts import parquet_files
+    from fhat.tables.parts import files_in
     from fhat.tables.write import write_csv
 
-    if (
-        out
-        and out.exists()
-        and any(out.samefile(path) for path in (model, file, *parquet_files(file)) if path.exists())
-    ):
+    model = model / "model.fhat" if model.is_dir() else model
+    if out and out.exists() and any(out.samefile(path) for path in (model, file, *files_in(file)) if path.exists()):
         raise OptionError(f"--out {str(out)!r} is one of the inputs, which it would overwrite: choose another name.")
     fitted = load(model)
     tables = answers(file, reading, fitted, lambda rows: prediction_table(fitted, rows, level, keep or ()))

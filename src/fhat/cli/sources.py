@@ -1,7 +1,10 @@
 """Tables that may not fit in memory, as `fhat study` and `fhat predict` open them."""
 
+import shutil
+import signal
+import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +15,12 @@ from fhat.core.errors import OptionError, count, warn
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fhat.tables.read import Conventions
+
 IN_MEMORY_SHARE = 1 / 8  # A study holds several copies of its table.
-STREAMED_BYTES = 2**26
+STREAMED_BYTES = 2**27
+MAX_PIECE_BYTES = 2**26  # A worker holds several copies of its piece.
+PIECES = "fhat-pieces-"
 MAX_NOTES = 5
 
 
@@ -26,45 +33,78 @@ def study_source(
     gigabytes: float | None,
     sample: int | None,
     jobs: int | None,
+    scratch: Path | None = None,
 ) -> Iterator[tuple[Any, Any]]:
-    """Give the table, and a cluster's client or None. Parquet that is too large stays in partitions."""
-    from fhat.core import remote
+    """Give the table, and a cluster's client or None. A table that is too large stays in partitions.
+
+    Text, and Parquet whose row groups are too large for a worker, is first written in pieces in the folder `scratch`.
+    """
+    from fhat.core import progress, remote
     from fhat.core.estimator import check_number
     from fhat.core.memory import memory_limit
-    from fhat.tables.parts import parquet_files, pieces
+    from fhat.tables import parts
 
     if gigabytes is not None:
         check_number("--memory", gigabytes, 1)
-    files, memory = parquet_files(file), 1e9 * gigabytes if gigabytes else memory_limit()
-    if not files and (gigabytes, sample) != (None, None):
-        raise OptionError(f"--memory and --sample apply to Parquet, and {str(file)!r} is no such file.")
+    if sample is not None:
+        check_number("--sample", sample, 100)
+    files, memory = parts.files_in(file), 1e9 * gigabytes if gigabytes else memory_limit()
+    if not files and file.exists() and (gigabytes, sample) != (None, None):
+        raise OptionError(f"--memory and --sample apply to files of Parquet or text, and {str(file)!r} is not one.")
     with ExitStack() as stack:
         client = stack.enter_context(remote.cluster().connect(scheduler)) if scheduler else None
-        if files and (sample is not None or sum(piece.size for piece in pieces(files)) > IN_MEMORY_SHARE * memory):
-            client = client or stack.enter_context(remote.cluster().local_cluster(jobs, memory / 2))
-            yield remote.cluster().read_parquet(files, reading.gap or ()), client
-        else:
+        if not files or (sample is None and parts.size_of(files) <= IN_MEMORY_SHARE * memory):
             yield reading.read(file, kinds), client
+            return
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        client = client or stack.enter_context(remote.cluster().local_cluster(jobs, memory / 2))
+        pieces, conventions = parts.pieces(files), _conventions(reading, kinds)
+        if not pieces or (not scheduler and max(piece.size for piece in pieces) > MAX_PIECE_BYTES):
+            folder = stack.enter_context(_temporary(scratch))
+            with progress.stage("Writing the table in pieces"):
+                pieces = parts.pieces(parts.write_parts(parts.batches(files, conventions), folder))
+        yield remote.cluster().read_pieces(pieces, conventions), client
+
+
+@contextmanager
+def _temporary(parent: Path | None) -> Iterator[Path]:
+    """Give a new folder. In a study's own `parent`, it replaces any that a killed run left."""
+    if parent:
+        parent.mkdir(parents=True, exist_ok=True)
+        for killed in parent.glob(f"{PIECES}*"):
+            shutil.rmtree(killed, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=PIECES, dir=parent) as folder:
+        yield Path(folder)
+
+
+def _conventions(
+    reading: Reading, kinds: Mapping[str, str], levels: Mapping[str, Iterable[str]] | None = None
+) -> "Conventions":
+    from fhat.tables.read import Conventions
+
+    if reading.sheet is not None:
+        raise OptionError("The table is not a workbook, and so has no sheets: leave out --sheet.")
+    options = {name: value for name, value in vars(reading).items() if name not in ("kind", "gap", "sheet")}
+    return Conventions.of({**kinds, **reading.kinds}, reading.gap or (), levels, **options)
 
 
 def answers(
     file: Path, reading: Reading, model: Any, answer: Callable[["pd.DataFrame"], "pd.DataFrame"]
 ) -> Iterator["pd.DataFrame"]:
-    """Yield `answer` for the whole table, or for one batch after another of large Parquet."""
+    """Yield `answer` for the whole table, or for one batch after another of a large one."""
     from fhat.studies.predictions import learned_kinds, learned_levels
-    from fhat.tables.parts import batches, parquet_files, pieces
-    from fhat.tables.read import blank_gaps
+    from fhat.tables import parts
 
-    files, notes = parquet_files(file), 0
-    if not files or sum(piece.size for piece in pieces(files)) <= STREAMED_BYTES:
-        yield answer(reading.read(file, learned_kinds(model), learned_levels(model)))
+    files, known, notes = parts.files_in(file), (learned_kinds(model), learned_levels(model)), 0
+    if not files or parts.size_of(files) <= STREAMED_BYTES:
+        yield answer(reading.read(file, *known))
         return
-    for batch in batches(files):
+    for batch in parts.batches(files, _conventions(reading, *known)):
         with warnings.catch_warnings(record=True) as caught:
-            table = answer(blank_gaps(batch, reading.gap or ()))
+            table = answer(batch)
         for note in caught:
             if (notes := notes + 1) <= MAX_NOTES:
-                warn(f"Rows {batch.index[0]:,} to {batch.index[-1]:,}: {note.message}")
+                warn(f"From row {batch.index[0]} to row {batch.index[-1]}: {note.message}")
         yield table
     if notes > MAX_NOTES:
         warn(f"Later rows had {count(notes - MAX_NOTES, 'more note')} like these.")

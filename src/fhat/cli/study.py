@@ -47,21 +47,22 @@ def study(
     jobs: Annotated[int | None, _option("N", "The number of threads. [default: one for each core]")] = None,
     scheduler: Annotated[str | None, _option("ADDRESS", "Fit on the workers of this Dask scheduler.")] = None,
     memory: Annotated[
-        float | None, _option("GB", "Parquet too large for this memory stays in partitions. [default: the machine's]")
+        float | None, _option("GB", "A table too large for this memory stays in partitions. [default: the machine's]")
     ] = None,
     sample: Annotated[
-        int | None, _option("ROWS", "Keep Parquet in partitions, and sample so many rows. [default: 100000]")
+        int | None, _option("ROWS", "Keep the table in partitions, and sample so many rows. [default: 100000]")
     ] = None,
 ) -> None:
     """Compare tuned models of a table, and write a report and the recommended model."""
     from fhat.studies import output
     from fhat.studies.study import study as run
 
-    named = file.absolute().parent if "*" in file.name and not file.exists() else file
+    named = next(path for path in (file, *file.absolute().parents) if path.exists() or "*" not in str(path))
     folder = out or Path(f"{named.name.partition('.')[0]}-study")
     output.check_folder(folder, file)
     unread = dict.fromkeys([*(drop or ()), *_columns(drop, ())], "text")  # What is dropped need not be understood.
-    with showing_progress(), study_source(file, reading, unread, scheduler, memory, sample, jobs) as (table, client):
+    source = study_source(file, reading, unread, scheduler, memory, sample, jobs, folder / WORK)
+    with showing_progress(), source as (table, client):
         result = run(
             table,
             target,

@@ -3,7 +3,7 @@
 from fhat.cluster.clients import connect, local_cluster, using
 from fhat.cluster.models import fit
 from fhat.cluster.prediction import lazily
-from fhat.cluster.study import WholeTable, read_parquet
+from fhat.cluster.study import WholeTable, read_pieces
 from fhat.cluster.validation import cross_validate
 
-__all__ = ["WholeTable", "connect", "cross_validate", "fit", "lazily", "local_cluster", "read_parquet", "using"]
+__all__ = ["WholeTable", "connect", "cross_validate", "fit", "lazily", "local_cluster", "read_pieces", "using"]

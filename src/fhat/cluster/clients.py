@@ -3,6 +3,7 @@
 import logging
 import pickle
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,17 +14,26 @@ from typing import Any
 import cloudpickle
 import dask
 import distributed
+from dask.base import get_scheduler
 
 from fhat import __version__
 from fhat.core import parallel, remote
-from fhat.core.errors import OptionError, listing, silence
+from fhat.core.errors import OptionError, count, listing, silence
 from fhat.core.estimator import check_number
 from fhat.core.memory import memory_limit
 
 MEMORY_SHARE = 0.5  # Of the machine's, for all the workers of a local cluster.
-LEAST_MEMORY = 1e9  # For each worker, unless their number is given.
+USUAL_MEMORY = 1e9  # For each worker, unless their number is given.
+LEAST_MEMORY = 5e8  # Python and the libraries take most of that.
 MAX_RUNNING = 512  # Each running task has a thread here that waits for it.
 PATIENCE = 0.25  # Seconds between two looks at Ctrl-C and the time budget.
+STALL_SECONDS, STALL_LOOKS = 30, 5  # A cluster that is stuck at so many looks in a row is given up.
+
+_KEPT = {"TRIM": 2**27, "MMAP": 2**25}
+_FOR_MEMORY = (
+    "most likely for want of memory: give each worker 1 GB or more (--memory), or use smaller partitions or a "
+    "smaller sample."
+)
 
 
 @contextmanager
@@ -34,12 +44,18 @@ def local_cluster(workers: int | None = None, memory: float | None = None) -> It
     """
     memory = memory or MEMORY_SHARE * memory_limit()
     if workers is None or workers == -1:
-        workers = max(int(min(parallel.thread_count(), memory / LEAST_MEMORY)), 1)
+        workers = max(int(min(parallel.thread_count(), memory / USUAL_MEMORY)), 1)
     check_number("The number of workers", workers, 1, whole=True)
-    each = memory / workers
+    if (each := memory / workers) < LEAST_MEMORY:
+        raise OptionError(
+            f"A worker needs at least {LEAST_MEMORY / 1e9} GB, and {count(workers, 'worker')} would share "
+            f"{memory / 1e9:.2g} GB: allow more memory (--memory), or fewer workers (--jobs)."
+        )
     no_pages: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
     # A pass holds nothing that could be spilled, so a worker that paused for memory would never go on.
     settings = no_pages | {"distributed.worker.memory.pause": False}
+    if each >= USUAL_MEMORY:  # Dask has glibc hand back all that a task frees, and taking it again slows a pass.
+        settings |= {f"distributed.nanny.pre-spawn-environ.MALLOC_{name}_THRESHOLD_": n for name, n in _KEPT.items()}
     with (
         tempfile.TemporaryDirectory(prefix="fhat-") as scratch,
         dask.config.set(settings | {"temporary-directory": scratch}),
@@ -87,11 +103,9 @@ def using(client: Any) -> Iterator[None]:
 
 def check_workers(client: Any = None) -> None:
     """Refuse a cluster (by default the current one, if any) with no workers, or with another fhat than this one."""
-    if client is None:
-        with suppress(ValueError):
-            client = distributed.default_client()
-        if client is None or not client.nthreads():  # An adaptive cluster starts its workers when there is work.
-            return
+    # An adaptive cluster starts its workers when there is work.
+    if client is None and not ((client := _current()) and client.nthreads()):
+        return
 
     def version() -> str:  # A local function is sent whole, so it also runs where there is no fhat.
         try:
@@ -109,18 +123,47 @@ def check_workers(client: Any = None) -> None:
         )
 
 
-@contextmanager
-def explaining_losses() -> Iterator[None]:
-    """Make the cluster's failure an `OSError`, which ends a study where another would only leave a candidate out."""
+def _current() -> Any:
+    """Return the client that Dask would compute with, if it would use one."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if isinstance(owner, distributed.Client) else None
+
+
+def compute(delayed: Any) -> Any:
+    """Return a delayed value, from the current cluster or else from Dask's own threads."""
+    return _result(client, client.compute(delayed)) if (client := _current()) else delayed.compute()
+
+
+def _result(client: Any, future: Any) -> Any:
+    """Wait for a task, but not past Ctrl-C, a time budget, or the end of the cluster's progress.
+
+    The cluster's failure is an `OSError`, which ends a study where another would only leave a candidate out.
+    """
+    looked, stuck, had_workers = time.monotonic(), 0, False
     try:
-        yield
+        while not future.done():
+            parallel.checkpoint()
+            with suppress(TimeoutError):
+                future.exception(timeout=PATIENCE)
+            if time.monotonic() - looked > STALL_SECONDS / STALL_LOOKS:
+                looked, (workers, paused, busy) = time.monotonic(), client.run_on_scheduler(_activity)
+                had_workers |= workers > 0
+                stuck = stuck + 1 if not busy and (paused or (had_workers and not workers)) else 0
+            if stuck == STALL_LOOKS:
+                raise ConnectionError(f"The workers have {'paused' if paused else 'gone'}, {_FOR_MEMORY}")
+        return future.result()
     except distributed.KilledWorker as error:
-        raise ConnectionError(
-            "Every worker that tried one task died, most likely for want of memory: give the workers more (--memory), "
-            "or use smaller partitions or a smaller sample."
-        ) from error
+        raise ConnectionError(f"Every worker that tried one task died, {_FOR_MEMORY}") from error
     except distributed.client.FutureCancelledError as error:
         raise ConnectionError(f"The cluster could not finish a task: {error}") from error
+    finally:
+        future.release()
+
+
+def _activity(dask_scheduler: Any) -> tuple[int, int, bool]:
+    """Count the workers and those that have paused, and tell whether any other has a task."""
+    workers, running = dask_scheduler.workers.values(), dask_scheduler.running
+    return len(workers), len(workers) - len(running), any(worker.processing for worker in running)
 
 
 @contextmanager
@@ -130,16 +173,7 @@ def _send(client: Any, function: Callable[..., Any]) -> Iterator[Callable[..., A
         sent = client.submit(pickle.loads, cloudpickle.dumps(function), key=f"fhat-data-{uuid.uuid4().hex}")
 
     def call(*arguments: Any) -> Any:
-        future = client.submit(partial(_run, arguments), sent, key=f"fhat-task-{uuid.uuid4().hex}")
-        try:
-            while not future.done():
-                parallel.checkpoint()
-                with suppress(TimeoutError):
-                    future.exception(timeout=PATIENCE)
-            with explaining_losses():
-                return future.result()
-        finally:
-            future.release()
+        return _result(client, client.submit(partial(_run, arguments), sent, key=f"fhat-task-{uuid.uuid4().hex}"))
 
     try:
         with parallel.threads(min(2 * max(sum(client.nthreads().values()), 1), MAX_RUNNING)):

@@ -35,15 +35,9 @@ def labels_mark(labels: Any) -> str:
     return f"(fold label) {labels._name}"
 
 
-def dealt(rows: Partitions, cv: CV, seed: Seed, *, any_splits: bool = False) -> Partitions:
+def dealt(rows: Partitions, cv: CV, seed: Seed) -> Partitions:
     """Label the rows for the splits that `cv` asks for."""
-    found = _dealt(rows, cv, folds.fixed(seed))
-    if not (any_splits or (found.splits.is_leave_one_out and found.splits.repeats == 1)):
-        raise refusal("Tuning this model by time, by repeats or on a hold-out set", "pass a number of folds")
-    return found
-
-
-def _dealt(rows: Partitions, cv: CV, seed: int) -> Partitions:
+    seed = folds.fixed(seed)
     match cv:
         case Folds(k, repeats=repeats):
             return _k_fold(rows, k, _repeats(repeats), seed)
@@ -63,7 +57,7 @@ def _dealt(rows: Partitions, cv: CV, seed: int) -> Partitions:
 def repeatedly(rows: Partitions, cv: CV, seed: Seed) -> list[Partitions]:
     """Deal each repeat on its own. Together, r repeats of k folds would need kʳ labels."""
     if not isinstance(cv, Folds) or TIME in rows.marks:
-        return [dealt(rows, cv, seed, any_splits=True)]
+        return [dealt(rows, cv, seed)]
     seed = folds.fixed(seed)
     return [_k_fold(rows, cv.k, range(repeat, repeat + 1), seed) for repeat in _repeats(cv.repeats)]
 

@@ -1,5 +1,6 @@
 """From a Dask DataFrame to the checked rows that a model learns from: `design.sample.gather`, a partition at a time."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,20 +9,29 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from fhat.cluster.blueprints import MAX_LEVELS
 from fhat.cluster.clients import check_workers
 from fhat.cluster.dealing import GROUP, TIME, labels_mark
-from fhat.cluster.dealing import dealt as dealt
-from fhat.cluster.partitions import MarkedRows, Partitions, Step, run_pass, strata_of, with_classes
-from fhat.cluster.partitions import refusal as refusal
-from fhat.core.arrays import Array, Bools, Floats
+from fhat.cluster.partitions import MarkedRows, Partitions, Step, refusal, run_pass, strata_of, with_classes
+from fhat.core.arrays import Bools
 from fhat.core.errors import DataError, count, listing, silence, warn
-from fhat.design.expressions import columns_in, label
+from fhat.design.bases import BASES
+from fhat.design.expressions import Call, columns_in, label, walk
 from fhat.design.factor import Factor, Values
 from fhat.design.formula import Formula
-from fhat.design.functions import Evaluator
 from fhat.design.rows import Rows
-from fhat.design.sample import Missing, Sample, Task, require_finite
-from fhat.design.table import Source, Table, as_values, gaps_in
+from fhat.design.sample import (
+    Missing,
+    Sample,
+    Task,
+    context_column,
+    instants_of,
+    read_columns,
+    usable,
+    weights_of,
+    with_response,
+)
+from fhat.design.table import Source, Table
 from fhat.models.base import Model
 from fhat.resample.folds import CV, group_and_time
 
@@ -56,6 +66,8 @@ def gather(
         raise DataError("This model requires y to be passed, as a Dask Series that is not in X, or else a formula.")
     else:
         formula = Formula.of_columns(response, names)
+    if any(isinstance(node, Call) and node.function in BASES for node in walk(formula.response)):
+        raise refusal(f"The response {label(formula.response)}", "compute it as a column first")
     targets = [] if model.task == "unsupervised" else [name for name in columns_in(formula.response) if name in names]
     needed = frame.assign(**beside)[list(dict.fromkeys([*formula.columns, *targets, *beside]))]
     frames = needed.to_delayed()
@@ -81,7 +93,10 @@ def census(
         text = str(formula).removeprefix(str(formula.response) if model.task == "unsupervised" else "")
         checked = model.clone(formula=text, **{"cv": 2} if hasattr(model, "cv") else {}).gather(few, few.get(Y))
     factor_columns = tuple(name for name in formula.columns if name in factors)
+    sizes = {name: len(some.levels) for name, some in factors.items()}
+    width = sum(math.prod(sizes.get(name, 1) for part in term for name in columns_in(part)) for term in formula.terms)
     rows = Partitions(frames, recipes, formula, factor_columns, checked.classes, counts.to_numpy(), total - n, marks)
+    rows = replace(rows, width=width)
     return rows.then(reader).then(partial(with_classes, classes=checked.classes))
 
 
@@ -104,6 +119,16 @@ class _Example:
 
 
 @dataclass(frozen=True)
+class _Some:
+    """A factor's levels, until there are too many for any model."""
+
+    levels: frozenset[Any]
+
+    def __add__(self, other: "_Some") -> "_Some":
+        return self if len(self.levels) >= MAX_LEVELS else _Some(self.levels | other.levels)
+
+
+@dataclass(frozen=True)
 class _Reader:
     """Makes a partition a `Sample`. Unlike a whole table, it may have no rows, or one class."""
 
@@ -116,78 +141,34 @@ class _Reader:
         return self._read(frame)[0]
 
     def survey(self, frame: pd.DataFrame) -> tuple[Any, ...]:
-        """Return the rows of each class, an example of each, the factors, and what the gaps cost."""
+        """Return the rows of each class, an example of each, the factors' levels, and what the gaps cost."""
         sample, gaps = self._read(frame)
         codes, firsts, sizes = np.unique(strata_of(sample), return_index=True, return_counts=True)
         keys = (codes if sample.classes is None else sample.classes[codes]).tolist()
+        if len(keys) > MAX_CLASSES:
+            name = label(self.formula.response)
+            raise DataError(f"{name!r} has over {MAX_CLASSES:,} values, too many for classes: use a regression.")
         examples = {key: _Example(frame.take([sample.rows.id[at]])) for key, at in zip(keys, firsts, strict=True)}
-        factors = {name: 1 for name, values in sample.table.columns.items() if isinstance(values, Factor)}
+        factors = {name: values for name, values in sample.table.columns.items() if isinstance(values, Factor)}
+        levels = {name: _Some(frozenset(factor.compact().levels[:MAX_LEVELS])) for name, factor in factors.items()}
         lost = int(np.logical_or.reduce(list(gaps.values())).sum())
-        return [dict(zip(keys, sizes, strict=True))], examples, factors, len(frame), lost, dict.fromkeys(gaps, 1)
+        return [dict(zip(keys, sizes, strict=True))], examples, levels, len(frame), lost, dict.fromkeys(gaps, 1)
 
     def _read(self, frame: pd.DataFrame) -> tuple[Sample, dict[str, Bools]]:
         source, rows = Source(frame), MarkedRows(np.arange(len(frame)), frame.index)
         if not len(frame):
             return Sample(self.formula, Table(rows), np.empty(0)), {}
-        rows = replace(rows, marks={name: _mark(frame[name], name, rows) for name in self.marks})
-        if WEIGHT in frame:
-            rows = replace(rows, weights=_weights(frame[WEIGHT], rows))
-        table = source.table(self.formula.columns, rows)
-        targets = () if self.task == "unsupervised" else columns_in(self.formula.response)
-        if Y in frame and len(targets) == 1:
-            outcome = Table(rows, {targets[0]: as_values(frame[Y], targets[0], rows)})
-        else:
-            outcome = source.table(targets, rows)
-
-        keep = np.ones(len(frame), bool) if rows.weights is None else rows.weights > 0
-        gaps = table.gaps()
-        gaps = outcome.gaps() | (gaps if self.missing in ("drop", "error") else {})
-        gaps = {name: mask & keep for name, mask in gaps.items() if (mask & keep).any()}
-        for name, mask in gaps.items():
-            if self.missing == "error":
-                raise DataError(f'There are gaps (NaN) in {name!r}, in {rows.name(mask)}, and missing="error".')
-            keep &= ~mask
+        weights = weights_of(source, frame[WEIGHT], rows) if WEIGHT in frame else None
+        rows = replace(rows, weights=weights, marks={name: mark_of(frame[name], name) for name in self.marks})
+        table, outcome = read_columns(source, self.formula, frame.get(Y), rows, self.task)
+        keep, gaps = usable(table, outcome, self.missing)
         if not keep.all():
             table, outcome = table.take(keep, resampled=False), outcome.take(keep, resampled=False)
-        if self.task == "unsupervised" or not len(table):
-            return Sample(self.formula, table, np.zeros(len(table))), gaps
-        return Sample(self.formula, table, *self._response(outcome)), gaps
-
-    def _response(self, outcome: Table) -> tuple[Array, Array | None]:
-        name, values = (
-            label(self.formula.response),
-            Evaluator(outcome, bases := dict[str, Any]())(self.formula.response),
-        )
-        if bases:
-            raise refusal(f"The response {name}", "compute it as a column first")
-        require_finite(values, name, outcome.rows)
-        if self.task == "classification":
-            factor = Factor.of(values).compact()
-            if len(factor.levels) > MAX_CLASSES:
-                raise DataError(f"{name!r} has over {MAX_CLASSES:,} values, too many for classes: use a regression.")
-            if not isinstance(values, Factor) and (factor.levels % 1).any():
-                raise DataError(f"{name!r} is continuous, and a classifier needs classes: use a regression model.")
-            return factor.codes, factor.levels
-        if isinstance(values, Factor) and values.levels.dtype.kind not in "biuf":
-            raise DataError(f"{name!r} must hold numbers here, and it has levels such as {listing(values.labels[:3])}.")
-        return np.asarray(values.spread(values.levels, 0) if isinstance(values, Factor) else values, float), None
+        return with_response(self.formula, table, outcome, self.task if len(table) else "unsupervised"), gaps
 
 
-def _weights(column: pd.Series, rows: Rows) -> Floats:
-    weights: Floats = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        raise DataError(f"sample_weight must be a number, zero or more, and it is not in {rows.name(bad)}.")
-    return weights
-
-
-def _mark(column: pd.Series, role: str, rows: Rows) -> Values:
-    values, noun = as_values(column, role, rows), role[1 : role.index(")")]
-    if (gaps := gaps_in(values, noun, rows)) is not None:
-        raise DataError(f"Every row needs its {noun}, and there is a gap in {rows.name(gaps)}.")
-    if role != TIME or not isinstance(values, Factor):
-        return values
-    moments = pd.to_datetime(values.labels, format="ISO8601", errors="coerce", utc=True)
-    if moments.hasnans:
-        example = values.labels[int(moments.isna().argmax())]
-        raise DataError(f"The time {example!r} is text with no clear order: give times as dates or numbers.")
-    return as_values(moments[values.codes], role, rows)
+def mark_of(column: pd.Series, mark: str) -> Values:
+    """Convert a column of groups, fold labels or times. Times become numbers, which compare across partitions."""
+    rows = Rows(np.arange(len(column)), column.index)
+    values = context_column(Source(column.to_frame()), column, mark[1 : mark.index(")")], rows)
+    return instants_of(values) if mark == TIME and isinstance(values, Factor) else values

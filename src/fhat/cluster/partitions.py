@@ -9,9 +9,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 import dask
 import numpy as np
 
-from fhat.cluster.clients import explaining_losses
+from fhat.cluster.clients import compute
 from fhat.core import parallel
-from fhat.core.arrays import Array, Floats, Ints
+from fhat.core.arrays import Array, Floats, Ints, blocks
 from fhat.core.errors import OptionError, silence
 from fhat.core.remote import WAYS_OUT
 from fhat.design.factor import Values
@@ -26,6 +26,7 @@ Step: TypeAlias = Callable[[Any], Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FAN_IN = 8
+BLOCK_CELLS, LEAST_BLOCK_ROWS = 2**22, 2**12
 UNDEALT = Splits(0, [])
 
 
@@ -51,8 +52,7 @@ def run_pass(frames: Sequence[Any], recipes: Sequence[Sequence[Step]]) -> Any:
     while len(level) > 1:
         level = [task(_merge_all)(*level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)]
     parallel.checkpoint()
-    with explaining_losses():
-        return level[0].compute()
+    return compute(level[0])
 
 
 def task(function: Callable[..., Any]) -> Any:
@@ -110,9 +110,11 @@ class Partitions:
     """The names of the rows' `marks`."""
     splits: Splits = UNDEALT
     """Once the rows are dealt, each has a label (see `fold_of`). These are splits of the labels, not of the rows."""
+    width: int = 1
+    """About how many columns a design of these rows has."""
     resampled: bool = False
     origin: "tuple[Partitions, int] | None" = None
-    """For the training rows of a fold, the dealt rows and that fold."""
+    """For the training rows of a split, the dealt rows and that split."""
     imputation: Imputation | None = None
     """Fill values that are given, and so are not learned from these rows."""
     memory: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
@@ -126,9 +128,12 @@ class Partitions:
         return self.splits.n
 
     def summarise(self, summary: Callable[[Sample], Any]) -> Any:
-        """Make one pass. `summary` sees each partition that has rows, and returns what `merge` takes."""
-        unless_empty = lambda sample: summary(sample) if len(sample) else None  # noqa: E731
-        return run_pass(self.frames, self.then(unless_empty).recipes)
+        """Make one pass. `summary` sees all the rows in order, some at a time, and returns what `merge` takes.
+
+        A factor's indicators can make a design far larger than its partition, so that is taken in blocks.
+        """
+        size = max(BLOCK_CELLS // max(self.width, 1), LEAST_BLOCK_ROWS)
+        return run_pass(self.frames, self.then(partial(_by_block, summary, size)).recipes)
 
     def then(self, step: Step | Sequence[Step], **changes: Any) -> "Partitions":
         """Add a step for all the partitions, or one for each."""
@@ -154,8 +159,7 @@ class Partitions:
         present = counts.any(axis=0)
         classes = None if self.classes is None else self.classes[present]
         step = lambda sample: with_classes(sample.take(np.isin(fold_of(sample), labels)), classes)  # noqa: E731
-        origin = (self, k) if self.splits.is_leave_one_out and self.splits.repeats == 1 else None
-        changes = {"dropped": 0, "splits": UNDEALT, "resampled": True, "origin": origin}
+        changes = {"dropped": 0, "splits": UNDEALT, "resampled": True, "origin": (self, k)}
         return self.then(step, classes=classes, counts=counts[:, present], **changes)
 
     def pool(self, errors: Floats, variance: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -171,6 +175,12 @@ class Partitions:
         """Return `size` of the rows at random, or all if there are no more. They can be summarised, but not dealt."""
         chosen = draw(self.counts.sum(axis=1), size, seed)
         return self.then([partial(Sample.take, positions=positions) for positions in chosen])
+
+
+def _by_block(summary: Callable[[Sample], Any], size: int, sample: Sample) -> Any:
+    if len(sample) <= size:
+        return summary(sample) if len(sample) else None
+    return reduce(merge, (summary(sample.take(cast(Array, block))) for block in blocks(len(sample), size)))
 
 
 def draw(lengths: Ints, size: int, seed: int | None) -> list[Ints]:

@@ -2,9 +2,8 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -13,39 +12,45 @@ import numpy as np
 import pandas as pd
 
 from fhat.cluster.clients import check_workers
-from fhat.cluster.gathering import Y, census
+from fhat.cluster.dealing import GROUP, TIME
+from fhat.cluster.gathering import MAX_CLASSES, Y, census, mark_of
 from fhat.cluster.models import fitted_to, obstacle
 from fhat.cluster.partitions import Partitions, draw, run_pass
 from fhat.core import progress
 from fhat.core.arrays import Array, Ints
-from fhat.core.errors import DataError, listing
+from fhat.core.errors import DataError, count, listing, warn
 from fhat.core.estimator import check_number
+from fhat.core.memory import require_memory
 from fhat.design.imputation import Imputation
 from fhat.design.sample import Sample
 from fhat.models.supervised import Supervised
 from fhat.resample.folds import Seed
 from fhat.studies.candidates import Candidate
-from fhat.studies.problem import Problem, as_frame
+from fhat.studies.problem import Problem, Question, as_frame
 from fhat.tables import parts
+from fhat.tables.cells import name_rows
 from fhat.tables.kinds import as_numbers
-from fhat.tables.names import label_of
-from fhat.tables.read import blank_gaps
+from fhat.tables.names import label_of, level_key
+from fhat.tables.parquet import Piece
+from fhat.tables.read import Conventions
 from fhat.tables.schema import Schema, as_levels
 
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 2**24
+MEMBER, COPY = "(member)", "(copy)"
+"""The hash of a row's group, and that of its values."""
+TUNING_GROUPS = 2**18  # For tuning, groups are merged by their hashes into so many, which a worker can look up.
 
 
-def read_parquet(files: Sequence[Path], gaps: Sequence[str] = ()) -> Any:
-    """Return Parquet files as a Dask DataFrame whose cells are those that `read_table` gives."""
-    pieces = parts.pieces(files)
-    meta = _read(replace(pieces[0], row_groups=()), gaps)
+def read_pieces(pieces: Sequence[Piece], conventions: Conventions) -> Any:
+    """Return Parquet as a Dask DataFrame whose cells are those that `read_table` gives."""
+    read = partial(_read, conventions)
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_map(partial(_read, gaps=gaps), pieces, meta=meta, enforce_metadata=False)
+        return dd.from_map(read, pieces, meta=read(replace(pieces[0], row_groups=())), enforce_metadata=False)
 
 
-def _read(piece: parts.Piece, gaps: Sequence[str]) -> pd.DataFrame:
-    return blank_gaps(parts.read_piece(piece), gaps)
+def _read(conventions: Conventions, piece: Piece) -> pd.DataFrame:
+    return conventions.blank_gaps(piece.read())
 
 
 class WholeTable:
@@ -65,6 +70,8 @@ class WholeTable:
             self.n_rows, self.firsts = int(lengths.sum()), 1 + np.cumsum(lengths) - lengths
             if not self.n_rows:
                 raise DataError("The table has no rows.")
+            cells = min(size, self.n_rows) * len(frame.columns)
+            require_memory(8 * 8 * cells, f"Studying a sample of {size:,} rows", "ask for a smaller one")
             shares = zip(self.firsts, draw(lengths, size, seed), strict=True)
             drawn = run_pass(self.frames, [[partial(_take, first, positions)] for first, positions in shares])
         self.sample = parts.concatenate(drawn)
@@ -72,26 +79,47 @@ class WholeTable:
         self._lock = threading.Lock()
 
     def enlist(self, problem: Problem, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """Let the candidates that stream learn from the whole table."""
-        if problem.question.group is not None or problem.question.time is not None:
-            return list(candidates)  # Rows outside the sample could be of a held-out group, or from its future.
+        """Let the candidates that stream learn from the whole table, once all its rows are checked."""
+        streaming = {each.name: each.model for each in candidates if not (each.unsuited or obstacle(each.model))}
+        reading = _Reading(problem.schema, problem.question, problem.sample.classes, problem.copies is not None)
+        try:
+            sample = reading(problem.rows)
+        except DataError:  # The times are levels, whose order only this sample's own categories give.
+            return list(candidates)
+        if streaming:
+            with progress.stage("Checking all the rows"):
+                model = next(iter(streaming.values()))
+                rows = self._rows(reading, sample, model, problem.sample_for(model))
+                if problem.classifies and len(rows) < self.n_rows:
+                    self._note_other_classes(reading)
         return [
-            each if obstacle(each.model) else replace(each, stream=partial(self._fit, problem, each.model))
+            replace(each, stream=partial(self._fit, reading, sample, each.model)) if each.name in streaming else each
             for each in candidates
         ]
 
-    def _fit(self, problem: Problem, model: Supervised, training: Sample) -> Supervised:
-        """Fit to every row but those of the sample that `training` lacks."""
-        held_out = np.delete(problem.x.index.to_numpy(), training.rows.id)
+    def _note_other_classes(self, reading: "_Reading") -> None:
+        if others := run_pass(self.frames, [[as_frame, reading.other_classes]] * len(self.frames)):
+            rows, names = count(sum(others.values()), "row"), listing(sorted(others))
+            warn(f"fhat left out {rows} of the class {names}, which the sample lacks. A larger one may have it.")
+
+    def _fit(self, reading: "_Reading", sample: pd.DataFrame, model: Supervised, training: Sample) -> Supervised:
+        return fitted_to(model, self._rows(reading, sample, model, training))
+
+    def _rows(self, reading: "_Reading", sample: pd.DataFrame, model: Supervised, training: Sample) -> Partitions:
+        """Return the `training` rows of the sample, and every other row that gives none of its others away."""
         with self._lock:
-            if (key := (training.formula, model.missing, held_out.tobytes())) not in self._known:
-                prepare = partial(_prepare, problem.schema, problem.question.target, problem.sample.classes)
-                shares = np.split(held_out, held_out.searchsorted(self.firsts[1:]))
-                recipes: Any = [(partial(prepare, first, own),) for first, own in zip(self.firsts, shares, strict=True)]
-                rows = census(model, training.formula, self.frames, recipes)
+            if (key := (training.formula, model.missing, training.rows.id.tobytes())) not in self._known:
+                fence = _Fence.around(sample, training.rows.id)
+                shares = np.split(fence.rows, fence.rows.searchsorted(self.firsts[1:]))
+                recipes: Any = [
+                    (partial(_numbered, first=first), reading, replace(fence, rows=own))
+                    for first, own in zip(self.firsts, shares, strict=True)
+                ]
+                marks = tuple(mark for mark in (GROUP, TIME) if mark in sample)
+                rows = census(model, training.formula, self.frames, recipes, marks)
                 fills = Imputation.learn(training.table, training.formula.columns)
                 self._known[key] = replace(rows, imputation=fills, dropped=0)
-        return fitted_to(model, self._known[key])
+        return self._known[key]
 
 
 def _numbered(part: pd.DataFrame, first: int) -> pd.DataFrame:
@@ -102,15 +130,72 @@ def _take(first: int, positions: Ints, part: pd.DataFrame) -> list[pd.DataFrame]
     return [_numbered(part, first).take(positions)] if len(positions) else []
 
 
-def _prepare(
-    schema: Schema, target: str, classes: Array | None, first: int, held_out: Ints, part: pd.DataFrame
-) -> pd.DataFrame:
-    """Read a partition as the study read its sample, less the rows that are held out or have no target."""
-    part = _numbered(part, first).drop(index=held_out)
-    if classes is None:
-        y = as_numbers(part[target]).to_numpy()
-        return schema.apply(part[~np.isnan(y)]).assign(**{Y: y[~np.isnan(y)]})
-    found = as_levels(part[target], tuple(map(label_of, classes)))
-    if len(others := found.categories[len(classes) :]):
-        raise DataError(f"The sample has no row of the class {listing(others)}: ask for a larger one.")
-    return schema.apply(part[found.codes >= 0]).assign(**{Y: classes[found.codes[found.codes >= 0]]})
+@dataclass(frozen=True)
+class _Reading:
+    """Reads a partition as the study read its sample, less the rows that have no target."""
+
+    schema: Schema
+    question: Question
+    classes: Array | None
+    has_copies: bool
+
+    def __call__(self, part: pd.DataFrame) -> pd.DataFrame:
+        if self.classes is None:
+            y = as_numbers(part[self.question.target]).to_numpy()
+            part, y = part[~np.isnan(y)], y[~np.isnan(y)]
+        else:
+            codes = self._levels(part).codes
+            known = (codes >= 0) & (codes < len(self.classes))
+            part, y = part[known], self.classes[codes[known]]
+        frame, marks = self.schema.apply(part).assign(**{Y: y}), {}
+        if self.has_copies and self.question.time is None:
+            marks[COPY] = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+        if self.question.group is not None:
+            marks[MEMBER] = _hashes(part[self.question.group])
+        if marks:
+            marks[GROUP] = marks[MEMBER if MEMBER in marks else COPY] % TUNING_GROUPS
+        if self.question.time is not None:
+            marks[TIME] = mark_of(part[self.question.time], TIME)
+        return frame.assign(**marks)
+
+    def other_classes(self, part: pd.DataFrame) -> dict[str, int]:
+        found = pd.Series(self._levels(part)).value_counts(sort=False)
+        return dict(found.iloc[len(np.asarray(self.classes)) :].head(MAX_CLASSES))
+
+    def _levels(self, part: pd.DataFrame) -> pd.Categorical:
+        return as_levels(part[self.question.target], tuple(map(label_of, np.asarray(self.classes))))
+
+
+def _hashes(groups: pd.Series) -> Array:
+    """Give each row a number for its group, the same in any partition, however the group is spelled or stored."""
+    codes, names = pd.factorize(groups)
+    if (codes < 0).any():
+        where = name_rows(groups.index[codes < 0])
+        raise DataError(f"Every row needs its group, and {groups.name!r} has a gap in {where}.")
+    values = np.asarray(names)
+    keys = values + 0.0 if values.dtype.kind in "iuf" else np.array([level_key(name) for name in names], object)
+    return np.asarray(pd.util.hash_array(keys)[codes])
+
+
+@dataclass(frozen=True)
+class _Fence:
+    """Keeps out of training some rows of the sample, their groups, their copies, and all from their time on."""
+
+    rows: Ints
+    hashes: dict[str, Array]
+    until: float | None
+
+    @classmethod
+    def around(cls, sample: pd.DataFrame, training: Ints) -> "_Fence":
+        inside, outside = sample.take(training), sample.drop(index=sample.index[training])
+        hashes = {name: np.setdiff1d(outside[name], inside[name]) for name in (MEMBER, COPY) if name in sample}
+        later = outside[TIME][outside[TIME] > inside[TIME].max()] if TIME in sample else ()
+        return cls(outside.index.to_numpy(), hashes, min(later, default=None))
+
+    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
+        out = frame.index.isin(self.rows)
+        for name, hashes in self.hashes.items():
+            out |= frame[name].isin(hashes).to_numpy()
+        if self.until is not None:
+            out |= frame[TIME].to_numpy() >= self.until
+        return frame[~out] if out.any() else frame

@@ -24,12 +24,20 @@ from fhat.resample.validation import Validation
 
 
 def cross_validate(
-    model: Supervised, frame: Any, y: Any, cv: CV, loss: LossName, weights: Any, seed: Seed
+    model: Supervised,
+    frame: Any,
+    y: Any,
+    cv: CV,
+    loss: LossName,
+    weights: Any,
+    seed: Seed,
+    group: Any = None,
+    time: Any = None,
 ) -> Validation:
     """Return what `fh.cross_validate` does, with the predictions and probabilities left lazy."""
     if refused := obstacle(model):
         raise refused
-    rows = gather(model, frame, y, weights, *group_and_time(cv), cv)
+    rows = gather(model, frame, y, weights, *group_and_time(cv, group, time), cv)
     name = loss or ("mse" if rows.classes is None else "error")
     row_loss, repeats = model.loss_function(name, rows.classes), repeatedly(rows, cv, seed)
     fits: list[list[Any]] = [[] for _ in repeats]

@@ -166,11 +166,11 @@ def weights_of(source: Source, column: ColumnLike, rows: Rows) -> Floats:
 def _ranks(time: Values) -> Ints:
     """Rank times. Text sorts rightly only as ISO dates, or in a categorical's own order."""
     if isinstance(time, Factor) and time.labels == sorted(time.labels):
-        time = moments_of(time)
+        time = instants_of(time)
     return Factor.of(time).codes
 
 
-def moments_of(time: Factor) -> Ints:
+def instants_of(time: Factor) -> Ints:
     """Read ISO dates as microseconds."""
     moments = pd.to_datetime(time.labels, format="ISO8601", errors="coerce", utc=True)
     if moments.hasnans:

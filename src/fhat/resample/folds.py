@@ -33,6 +33,10 @@ class Folds:
 
     The rows of a group stay in one fold. With `time`, the rows are cut into k + 1 periods, and each period
     but the first is predicted from those before it.
+
+    >>> import fhat as fh
+    >>> len(fh.cross_validate(fh.OLS("wage ~ age"), fh.datasets.load("Wage"), cv=Folds(3, time="year")).fold_errors)
+    3
     """
 
     k: int = 10

@@ -15,7 +15,7 @@ from fhat.core.errors import DataError, OptionError, warn
 from fhat.core.estimator import check_choice, check_number
 from fhat.core.files import PathLike
 from fhat.core.memory import require_memory
-from fhat.tables import parts
+from fhat.tables import parquet, parts
 from fhat.tables.contents import as_utf8, contents, starts_with
 from fhat.tables.delimited import NONE, read_delimited
 from fhat.tables.grid import Grid
@@ -56,7 +56,7 @@ def read_table(
 ) -> pd.DataFrame:
     """Read delimited text, a workbook or Parquet. The options settle what the file itself leaves open.
 
-    `path` may also be a folder of Parquet files, or a pattern such as `"parts/*.parquet"`.
+    `path` may also be a folder of Parquet or CSV files, or a pattern such as `"parts/*.csv"`.
 
     - `kinds`: columns to read as `"continuous"`, `"date"`, `"nominal"` and so on. The file need not have them all.
     - `gaps`: values that stand for a gap, beside the usual ones.
@@ -74,8 +74,8 @@ def read_table(
     {'zip': ['01234', '75001'], 'price': [1234.5, nan]}
     """
     conventions = Conventions.of(kinds, gaps, levels, header, separator, decimal, dates, encoding, repair)
-    if not Path(path).expanduser().is_file() and (files := parts.parquet_files(Path(path))):
-        return conventions.blank_gaps(parts.read_whole(files, numbered))
+    if not Path(path).expanduser().is_file() and (files := parts.files_in(Path(path))):
+        return parts.read_whole(files, numbered, conventions)
     try:
         data = contents(Path(path).expanduser())
         is_workbook = starts_with(data, b"PK\x03\x04") or starts_with(data, b"\xd0\xcf\x11\xe0")
@@ -246,7 +246,7 @@ def _read_parquet(data: pa.Buffer, numbered: bool) -> pd.DataFrame:
         sizes = (file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
         size = max(sum(sizes), 8 * file.metadata.num_rows * file.metadata.num_columns)
         require_memory(2 * size, "Reading it", "use fewer rows or columns")
-        frame = parts.as_pandas(file.read())
+        frame = parquet.as_pandas(file.read())
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"It is Parquet, but damaged or cut short ({error}).") from error
     if numbered and frame.index.dtype.kind == "i":

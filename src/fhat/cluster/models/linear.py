@@ -79,7 +79,7 @@ def _is_tuned(model: Any) -> bool:
 def fit_path(model: Any, rows: Partitions) -> Any:
     """Run the model's own `_fit`, tuning and all: on each label's condensed rows, or for a likelihood in passes."""
     if _is_tuned(model):
-        rows = dealt(rows, model.cv, model.random_state, any_splits=True)
+        rows = dealt(rows, model.cv, model.random_state)
     if getattr(model, "family", "gaussian") != "gaussian":
         return model.fitted_on(Streamed.of(rows, encoding_of(model)))
     design = StandIn.of(rows, encoding_of(model))
