@@ -8,8 +8,9 @@ from fhat.core import parallel
 from fhat.core.arrays import Array, Floats, Ints, blocks
 from fhat.core.kernel import kernel
 from fhat.numerics.moments import TASK_ROWS, Moments, merge
+from fhat.numerics.products import add_products, mirrored
 
-BLOCK_CELLS, MIN_BLOCK_ROWS = 2**17, 2048
+BLOCK_CELLS, MIN_BLOCK_ROWS = 2**17, 4096
 
 
 def level_moments(
@@ -23,17 +24,17 @@ def level_moments(
         sample = np.array([column[pilot] for column in numbers], dtype=float)
         shift = sample[:, 0] + (sample - sample[:, :1]).mean(axis=1)  # So near the mean that no digits cancel.
         products, sums, pairs = np.zeros((len(shift),) * 2), np.zeros((count, len(shift))), np.zeros((count, count))
-        total, size = np.zeros(len(shift)), min(n, max(MIN_BLOCK_ROWS, BLOCK_CELLS // len(shift)))
+        # At a power of two, the columns of a block would all fall in the same lines of the cache.
+        total, size = np.zeros(len(shift)), min(n, max(MIN_BLOCK_ROWS, BLOCK_CELLS // len(shift)) | 8)
         buffer, level_buffer = np.empty(len(numbers) * size), np.empty(len(factors) * size, np.int32)
         for block in blocks(n, size):
             some = rows[block]
             where = slice(some.start, some.stop) if isinstance(some, range) else some
             z = _stacked(numbers, where, buffer, len(some))
             _tally(z, shift, _stacked(factors, where, level_buffer, len(some)), firsts, total, sums, pairs)
-            products += np.dot(z, z.T)  # Unlike `@`, this lets go of the GIL however small the result.
-        pairs += np.triu(pairs, 1).T
+            add_products(z, products)
         gap = np.append(total, pairs.diagonal()) / n
-        cross = np.block([[products, sums.T], [sums, pairs]]) - n * np.outer(gap, gap)
+        cross = np.block([[mirrored(products), sums.T], [sums, mirrored(pairs)]]) - n * np.outer(gap, gap)
         return Moments(n, float(n), gap + np.append(shift, np.zeros(count)), cross)
 
     size = max(4 * TASK_ROWS, 64 * (count + len(numbers)))

@@ -14,6 +14,7 @@ from fhat.core.memory import require_memory
 from fhat.core.records import record
 
 BLOCK_ROWS = 1024  # A block is centred and multiplied while it is still in the cache.
+BLOCK_CELLS = 2**16  # A smaller block is done before another thread has taken the GIL.
 TASK_ROWS = 16 * BLOCK_ROWS
 
 
@@ -99,7 +100,7 @@ def _task_moments(x: Floats, y: Floats, roots: Floats, rows: Ints) -> Moments:
     sample = np.hstack([x[pilot], y[pilot]])
     shift = sample[0] + np.average(sample - sample[0], axis=0, weights=roots[pilot] ** 2 if len(roots) else None)
 
-    size = max(BLOCK_ROWS, width)
+    size = max(BLOCK_ROWS, width, BLOCK_CELLS // (width + 1))
     buffer, sums = np.empty((min(size, len(rows)), width + 1)), np.zeros((width + 1, width + 1))
     for block in blocks(len(rows), size):
         shifted = buffer[: block.stop - block.start]
