@@ -113,6 +113,17 @@ def test_firth_maximises_the_penalised_likelihood(d, classes):
     assert_allclose(table["std_error"] ** 2, np.linalg.inv(information(beta)[1]).diagonal())
 
 
+def test_a_wild_row_that_the_first_sample_misses_does_not_spoil_the_fit():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(irls.MANY_ROWS, 1))
+    y = rng.poisson(np.exp(x[:, 0] / 2))
+    x[1], y[1] = 280, 0
+    model = fh.GLM(family="poisson").fit(x, y)
+    assert model.converged_
+    residuals = y - model.predict(x)
+    assert_allclose([residuals.mean(), residuals @ x[:, 0] / len(x)], 0, atol=1e-9)
+
+
 def test_a_start_from_a_sample_of_many_rows_changes_nothing(monkeypatch):
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.normal(size=(100_000, 2)), np.arange(100_000) % 1300 == 1])  # The sample lacks this.

@@ -31,6 +31,7 @@ MAX_HALVINGS = 40
 MAX_IDLE = 12  # Iterations that gain nothing and prove nothing: the likelihood is flat to within rounding.
 MANY_ROWS = 100_000
 PILOT_STRIDE = 13  # Many rows start from a fit to every 13th, which is unlikely to be a period of the table.
+WORST_START = 10  # Times the pilot's mean deviance. Beyond it, the pilot missed a wild row, and would be slow to mend.
 
 # Limits on the drop in deviance that the next step promises, as a share of the deviance.
 TOLERANCE = 1e-16
@@ -54,12 +55,14 @@ def irls(
 
 def maximise(rows: Parts[Observed], family: Family, intercept: bool, start: Floats | None = None) -> LikelihoodFit:
     """Maximise a generalised linear model's likelihood. `start` holds an intercept and coefficients to begin from."""
+    ceiling = np.inf
     if start is None and (few := _pilot_rows(rows)):
         with suppress(DataError):
             pilot = _Ascent(few.alone(), family, intercept).run(None, tolerance=1e-4)
             start = pilot.coefficients.values[0] if pilot.converged and not pilot.separated else None
+            ceiling = WORST_START * pilot.deviance * len(rows) / len(few)
     quadratic = family.is_canonical and len(rows) >= MANY_ROWS
-    return _Ascent(rows, family, intercept).run(start, MANY_ROWS_TOLERANCE if quadratic else TOLERANCE)
+    return _Ascent(rows, family, intercept).run(start, MANY_ROWS_TOLERANCE if quadratic else TOLERANCE, ceiling)
 
 
 def _pilot_rows(rows: Parts[Observed]) -> Observed | None:
@@ -189,8 +192,8 @@ class _Ascent:
         self.separations: list[Separation[_Place]] = []
         self.aside = 0
 
-    def run(self, start: Floats | None, tolerance: float) -> LikelihoodFit:
-        self._begin(start)
+    def run(self, start: Floats | None, tolerance: float, ceiling: float = np.inf) -> LikelihoodFit:
+        self._begin(start, ceiling)
         free = columns = np.zeros(0, bool)
         promised, converged, overlap, iterations, idle = np.inf, False, False, 0, 0
         while not converged and iterations < MAX_ITERATIONS and idle < MAX_IDLE:
@@ -233,11 +236,11 @@ class _Ascent:
         self.beta = beta
         self._stand(self.origin.map(lambda place: place.moved(place.block.along(beta))), onward)
 
-    def _begin(self, start: Floats | None) -> None:
-        """Stand at `start`; or else go from the mean alone towards a regression on the response itself."""
+    def _begin(self, start: Floats | None, ceiling: float) -> None:
+        """Stand at `start` if its deviance is below `ceiling`; else go from the mean towards a regression on y."""
         if start is not None:
             self._stand_at(start)
-            if np.isfinite(self.deviance):
+            if self.deviance < ceiling:
                 return
         family, condense, rows = self.family, self.condense, self.origin.map(lambda place: place.block)
         size, extent = rows.total(lambda block: (np.abs(block.y).sum(), Extent.of(block.y)))

@@ -24,7 +24,7 @@ from fhat.models.linear.remedies import Rewriter
 from fhat.models.linear.residuals import Residuals
 from fhat.models.proxy import observed
 from fhat.models.supervised import Classifying
-from fhat.numerics.families import Family
+from fhat.numerics.families import Family, NegativeBinomial
 from fhat.numerics.goodness import Goodness, goodness
 from fhat.numerics.irls import maximise
 from fhat.numerics.passes import Extent, Observed, Parts
@@ -174,6 +174,9 @@ class LikelihoodModel(Classifying, LinearModel):
         table = super().term_table()
         if test == "wald" or not self._has_deviance_tests:
             return table
+        if X is None and "_design" not in vars(self):
+            name = type(self).__name__
+            raise DataError(f'This {name} does not hold its training rows: pass the table as X=, or test="wald".')
         kept = self._unscaled.free[1:]
         with parallel.threads(self.n_jobs):
             (block,) = observed(self._training_design(X, y, sample_weight), self._outcome).sample()
@@ -216,6 +219,10 @@ class LikelihoodModel(Classifying, LinearModel):
         n, log_lik, parameters = self.n_rows_, self.log_lik_, self._n_parameters
         stats = {"n": n, "df_resid": self._df_resid, "deviance": self.result_.deviance}
         stats |= {"null_deviance": self.null_deviance_}
+        if isinstance(self.family_, NegativeBinomial):
+            stats["theta"] = self.family_.theta
+        elif self.family_.estimates_dispersion:
+            stats["dispersion"] = self.dispersion_
         if self.family_.name != "quasipoisson":
             aic, bic = (-2 * log_lik + cost * parameters for cost in (2, np.log(n)))
             stats |= {"log_lik": log_lik, "aic": aic, "bic": bic}
