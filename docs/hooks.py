@@ -18,8 +18,13 @@ def _entry(value) -> str:
     entry = f"::: {value.__module__}.{value.__name__}" if callable(value) else f"::: {value.__name__}"
     if not hasattr(value, "get_params"):
         return entry
-    inherited = sorted(name for name in set(dir(value)) - set(dir(Supervised)) if not name.startswith("_"))
-    return f"{entry}\n    options:\n      inherited_members: {inherited}"
+    # What every model has is shown once, and what only resampling calls is left out.
+    own = set(dir(value)) - set(dir(Supervised)) - {"finish"}
+    if getattr(value, "fit_stats", Supervised.fit_stats) is not Supervised.fit_stats:
+        own.add("fit_stats")
+    own |= {name for name in ("fit", "predict", "predict_proba", "save") if name in vars(value)}
+    members = sorted(name for name in own if not name.startswith("_"))
+    return f"{entry}\n    options:\n      members: {members}\n      inherited_members: true"
 
 
 class FenceExamples(griffe.Extension):

@@ -92,6 +92,12 @@ def test_an_average_takes_its_columns_from_members_that_tune_their_formulas(d, t
     assert_allclose(fh.load(tmp_path / "m.fhat").predict(d), want)
 
 
+def test_an_average_s_members_can_be_asked_alone_and_their_findings_are_its_own(d):
+    average, alone = fh.Average([fh.OLS("y ~ x"), fh.Baseline("y ~ g")]).fit(d), fh.OLS("y ~ x").fit(d)
+    assert_allclose(average.models_[0].predict(d[["x"]]), alone.predict(d))
+    assert [finding.kind for finding in average.check()] == [finding.kind for finding in alone.check()] != []
+
+
 def test_an_average_keeps_to_the_groups_that_a_member_names(d):
     member = fh.Ridge("y ~ x", lam=[1, 0.1], cv=fh.Folds(3, group="g"))
     assert_allclose(fh.Average([member]).fit(d).models_[0].tuning_, member.fit(d).tuning_)

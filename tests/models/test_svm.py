@@ -77,6 +77,13 @@ def test_the_maximal_margin_refuses_overlapping_classes(options, d):
         fh.SVM("sold ~ x + z", C=np.inf, **options).fit(d if "kernel" in options else d.round())
 
 
+def test_the_maximal_margin_chooses_only_among_kernels_that_separate_all_the_rows():
+    x, y = np.arange(12.0)[:, None], np.arange(12) // 2 % 2
+    svm = fh.SVM(C=np.inf, gamma=[1e-4, 20], cv=3).fit(x, y)
+    assert svm.tuning_["error"].isna().tolist() == [True, False]
+    assert (svm.predict(x) == y).all()
+
+
 def test_results_are_in_the_original_units_and_positions(d):
     d = d.assign(x=1e3 * d.x + 1e7, z=d.z.mask(d.index == 0))
     with pytest.warns(fh.FhatWarning, match="dropped"):

@@ -254,6 +254,32 @@ def test_a_study_s_model_is_questioned_on_a_raw_table():
     assert_allclose(*tables)
 
 
+@pytest.mark.parametrize("model", [fh.LDA(), fh.IndicatorRegression(), fh.SVM(kernel="linear", C=1)], ids=repr)
+def test_coefficients_of_several_classes_give_the_model_s_own_scores(model):
+    x = D[["x", "y"]]
+    model.fit(x, D.g)
+    scores = np.column_stack([np.ones(len(x)), x]) @ model.coef_table()["estimate"].to_numpy().reshape(3, 3).T
+    if isinstance(model, fh.SVM):  # Its machines are b against a, c against a, and c against b.
+        scores = np.sign(scores) @ [[-1, 1, 0], [-1, 0, 1], [0, -1, 1]]
+    clear = np.ptp(scores, axis=1) > 0
+    assert_array_equal(model.classes_[scores.argmax(axis=1)][clear], model.predict(x)[clear])
+    assert fh.bootstrap(model, x, D.g, n_resamples=3).table().index.names == ["class", "coefficient"]
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda: fh.Lasso(alpha=1), "no option 'alpha'.*'lam'"),
+        (lambda: fh.KNNRegressor(NUMBER, standardize="no").fit(D), "standardize must be True or False"),
+        (lambda: fh.KMeans("~ x", random_state=-1).fit(D), "random_state must be a whole number"),
+        (lambda: fh.PCA("~ x").fit(D, sample_weight=D.y), "takes no sample_weight"),
+    ],
+)
+def test_a_slip_in_an_option_is_named(slip, message):
+    with pytest.raises(fh.OptionError, match=message):
+        slip()
+
+
 AWAITED = {"ElasticNet", "Folds", "Recommended", "Ridge", "load", "study"}
 
 

@@ -73,10 +73,8 @@ def calibration(
     low, high = np.clip([centre - reach, centre + reach] / (1 + spread), 0, 1)
     columns = {"n": np.bincount(members), "predicted": predicted, "observed": observed}
     table = pd.DataFrame(columns | {"conf_low": low, "conf_high": high}, pd.RangeIndex(1, len(total) + 1, name="bin"))
-    error, brier = (
-        np.average(abs(predicted - observed), weights=total),
-        np.average((chance - happened) ** 2, 0, weights),
-    )
+    error = np.average(abs(predicted - observed), weights=total)
+    brier = np.average((chance - happened) ** 2, weights=weights)
     return Calibration(table, positive, float(error), float(brier))
 
 

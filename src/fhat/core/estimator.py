@@ -2,9 +2,10 @@
 
 import math
 import numbers
+from collections.abc import Callable
 from copy import copy
 from dataclasses import MISSING, Field, dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform, get_args, get_origin
 
 import numpy as np
@@ -34,6 +35,7 @@ class Estimator:
                     declared[name] = option.type
                     setattr(cls, name, copy(option))
         dataclass(kw_only=True, eq=False, repr=False)(cls)
+        cls.__init__ = _with_suggestions(cls.__init__)  # type: ignore[method-assign]
         cls._own_fields = {option.name: option for option in fields(cls) if option.name in own}
         register(cls)
 
@@ -51,17 +53,19 @@ class Estimator:
 
     def set_params(self, **options: Any) -> Self:
         """Change options in place."""
-        known = [option.name for option in self._options()]
         for key in sorted(options, key=lambda key: "__" in key):
             name, _, inner = key.partition("__")
-            if name not in known:
-                hint = suggestion(name, known, "options")
-                raise OptionError(f"{type(self).__name__} has no option {name!r}. {hint}")
+            self._require_option(name)
             if inner:
                 getattr(self, name).set_params(**{inner: options[key]})
             else:
                 setattr(self, name, options[key])
         return self
+
+    def _require_option(self, name: str) -> None:
+        if name not in (known := [option.name for option in self._options()]):
+            hint = suggestion(name, known, "options")
+            raise OptionError(f"{type(self).__name__} has no option {name!r}. {hint}") from None
 
     def clone(self, **changes: Any) -> Self:
         """Return an unfitted model with the same options, but for `changes`."""
@@ -99,6 +103,21 @@ class Estimator:
                 in_place = not option.kw_only and position == len(shown)
                 shown.append(value if in_place else f"{option.name}={value}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _with_suggestions(init: Callable[..., None]) -> Callable[..., None]:
+    """Make a constructor answer an unknown option, such as another library's, with its own."""
+
+    @wraps(init)
+    def construct(model: Estimator, /, *arguments: Any, **options: Any) -> None:
+        try:
+            init(model, *arguments, **options)
+        except TypeError:
+            for name in options:
+                model._require_option(name)
+            raise
+
+    return construct
 
 
 def learned(model: Estimator) -> dict[str, Any]:

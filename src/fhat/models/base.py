@@ -178,7 +178,7 @@ class Model(Estimator):
         self._check_options()
         if self.formula is not None:
             formula = Formula.read(self.formula, sample.formula.columns, label(sample.formula.response))
-            sample = replace(sample, formula=formula)
+            sample = replace(narrowed(sample, formula), formula=formula)
         return self._admitted(sample)
 
     def _admitted(self, sample: Sample) -> Sample:
@@ -343,6 +343,15 @@ class Model(Estimator):
             regressor_tags=RegressorTags() if kind == "regressor" else None,
             input_tags=InputTags(allow_nan=self.missing != "error", sparse=True),
         )
+
+
+def narrowed(sample: Sample, formula: Formula) -> Sample:
+    """Return `sample` without the columns that only other models read."""
+    if len(columns := sample.table.columns) <= len(formula.columns):
+        return sample
+    return replace(
+        sample, table=replace(sample.table, columns={n: columns[n] for n in formula.columns if n in columns})
+    )
 
 
 def aliased(names: Iterable[str]) -> list[Finding]:

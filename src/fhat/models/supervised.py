@@ -19,7 +19,7 @@ from fhat.design.sample import Sample, Task
 from fhat.display.boundary import Plane, boundary_figure
 from fhat.display.figures import Figure
 from fhat.display.summary import Summary
-from fhat.models.base import Model, Plots
+from fhat.models.base import Model, Plots, narrowed
 from fhat.models.verbs import lacking
 from fhat.resample import losses
 from fhat.resample.folds import Splits
@@ -110,7 +110,7 @@ class Supervised(Model):
 
     def scores(self, sample: Sample) -> Floats:
         """Score held-out rows. A level that training lacked is predicted as the average one."""
-        return self._predict(Design.replay(sample, self.blueprint_))
+        return self._predict(Design.replay(narrowed(sample, self.blueprint_.formula), self.blueprint_))
 
     def shortcut(self, sample: Sample, splits: Splits) -> Floats | None:
         """Return the scores of `splits.held_out` without refitting, and NaN wherever that would not be exact."""

@@ -1,13 +1,14 @@
 """What models around another model share: it reads the rows, and decides the classes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, Literal
 
 from fhat.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from fhat.core.errors import OptionError
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
+from fhat.design.formula import Formula
 from fhat.design.sample import Sample, Task
 from fhat.models.supervised import Supervised
 from fhat.resample.folds import group_and_time
@@ -73,6 +74,11 @@ class Wrapper(Supervised):
     def regather(self, sample: Sample) -> Sample:
         self._check_options()
         return self._inner.regather(sample)
+
+    def _adopt(self, design: Design) -> None:
+        super()._adopt(design)
+        if type(formula := design.blueprint.formula) is not Formula:  # A tuner's candidates need not be kept.
+            self.blueprint_ = replace(design.blueprint, formula=Formula(formula.response, formula.terms))
 
     def _reader(self) -> Supervised:
         reader = self._inner

@@ -1,6 +1,8 @@
 """Each column's distribution within each class, from tallies that can be merged."""
 
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import add
 
 import numpy as np
 
@@ -99,8 +101,8 @@ class ClassTallies:
 
 def complements(parts: Sequence[ClassTallies]) -> list[ClassTallies]:
     """For each of two or more parts, merge all the others."""
-    before, after = np.cumsum(np.array(parts[:-1])), np.cumsum(np.array(parts[:0:-1]))[::-1]
-    return [after[0], *(before[:-1] + after[1:]), before[-1]]
+    before, after = list(accumulate(parts[:-1])), list(accumulate(parts[:0:-1]))[::-1]
+    return [after[0], *map(add, before, after[1:]), before[-1]]
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:

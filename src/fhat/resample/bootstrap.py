@@ -41,15 +41,13 @@ class Scheme:
         if block_length is not None and rows.group is not None:
             raise OptionError("Give either group, to resample whole groups, or block_length, not both.")
         labels = rows.time if rows.group is None else rows.group
-        scheme = cls(
-            len(rows), None if labels is None else np.unique(labels, return_inverse=True)[1], block_length, seed
-        )
+        units = None if labels is None else np.unique(labels, return_inverse=True)[1]
+        scheme = cls(len(rows), units, block_length, seed)
+        available = count(scheme.size, scheme._noun)
         if scheme.size < 2:
-            raise DataError(f"There is only {count(scheme.size, scheme._noun)}: the bootstrap needs at least 2.")
+            raise DataError(f"There is only {available}: the bootstrap needs at least 2.")
         if block_length is not None:
-            check_number(
-                f"With {count(scheme.size, scheme._noun)}, block_length", block_length, 1, scheme.size // 2, whole=True
-            )
+            check_number(f"With {available}, block_length", block_length, 1, scheme.size // 2, whole=True)
         return scheme
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Discriminant analysis, naive Bayes and nearest neighbours, and the tools that judge a classifier."""
+"""Discriminant analysis, naive Bayes and nearest neighbours."""
 
 from fhat.models.classification.discriminant import LDA, QDA
 from fhat.models.classification.indicator import IndicatorRegression

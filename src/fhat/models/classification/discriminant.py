@@ -35,7 +35,7 @@ SHRINKAGES = (0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0)
 class Discriminant(Tuned, Generative):
     """Each class is normal. `shrinkage` moves a covariance that share of the way to the pooled variances.
 
-    It is chosen by cross-validation if it is None or a sequence.
+    That is after Friedman (1989). It is chosen by cross-validation if it is None or a sequence.
     """
 
     shrinkage: float | Sequence[float] | None = 0.0
@@ -175,7 +175,8 @@ class LDA(Discriminant):
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Return `intercept_` and `coef_`. They have no standard errors or tests (NaN): `fh.bootstrap` gives some."""
-        return estimates_table(self.blueprint_, self.intercept_, self.coef_, list(map(label_of, self.classes_)), level)
+        coef = np.where(self.normals_.kept, self.coef_, np.nan)
+        return estimates_table(self.blueprint_, self.intercept_, coef, list(map(label_of, self.classes_)), level)
 
     def _contrast(self, values: Floats) -> Floats:
         if len(values) > 2:
@@ -217,7 +218,7 @@ class LDA(Discriminant):
 
 
 class QDA(Discriminant):
-    """Quadratic discriminant analysis: normal classes, each with its own covariance, with divisor n_k − 1.
+    """Quadratic discriminant analysis (Smith 1947): normal classes, each with its own covariance, of divisor n_k − 1.
 
     >>> import fhat as fh
     >>> qda = fh.QDA("Direction ~ Lag1 + Lag2").fit(fh.datasets.load("Smarket").query("Year < 2005"))

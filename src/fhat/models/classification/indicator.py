@@ -64,7 +64,9 @@ class IndicatorRegression(Classifying):
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Return each class's coefficients. An indicator's variance is not constant, so they have no tests (NaN)."""
-        return estimates_table(self.blueprint_, self.intercept_, self.coef_, list(map(label_of, self.classes_)), level)
+        coef = np.where(self.kept_, self.coef_, np.nan)
+        table = estimates_table(self.blueprint_, self.intercept_, coef, list(map(label_of, self.classes_)), level)
+        return table if self.blueprint_.formula.intercept else table.drop(INTERCEPT, level=1)
 
     def check(self) -> list[Finding]:
         findings = aliased(np.array(self.blueprint_.names)[~self.kept_])

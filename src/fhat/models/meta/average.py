@@ -8,6 +8,7 @@ import pandas as pd
 
 from fhat.core.arrays import ColumnLike, Floats, TableLike
 from fhat.core.errors import FormulaError, OptionError, listing, silence
+from fhat.core.records import Finding
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
 from fhat.design.expressions import Column, label
@@ -103,6 +104,17 @@ class Average(Classifying):
         if own != response and not (isinstance(own, Column) and (y_is_unnamed or own.name == label(response))):
             raise FormulaError(f"The average predicts {response}, and its {type(model).__name__} {own}: {ONE_RESPONSE}")
         return model.fitted_to(replace(sample, formula=replace(sample.formula, response=response)))
+
+    def _name_columns(self, names: tuple[str, ...], named: bool) -> None:
+        super()._name_columns(names, named)
+        for model in self.models_:
+            model._name_columns(names, named)
+
+    def check(self) -> list[Finding]:
+        """Return the members' findings."""
+        return [
+            Finding(each.kind, f"{type(model).__name__}: {each}") for model in self.models_ for each in model.check()
+        ]
 
     def _predict(self, design: Design) -> Floats:
         mean: Floats = np.mean([model.scores(design.sample) for model in self.models_], axis=0)

@@ -1,11 +1,11 @@
 """Several models' formulas on one table: their placeholders, and the rows and the response that they share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
-from fhat.core.records import record
 from fhat.design.expressions import Call, Column, Expression, columns_in, quote
 from fhat.design.formula import Formula, Term
 from fhat.models.meta.scales import common_response
@@ -13,7 +13,7 @@ from fhat.models.supervised import Supervised
 from fhat.models.wrapper import nested
 
 
-@record
+@dataclass(frozen=True)
 class Formulas(Formula):
     """The columns of several formulas, and their common response. It takes them into every fold."""
 

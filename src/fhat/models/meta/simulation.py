@@ -82,17 +82,17 @@ def bias_variance(
             if not isinstance(sample.formula.response, Column):
                 raise FormulaError(f"{sample.formula.response} is not on the scale of the truth: model y itself.")
             fitted = model.fitted_to(sample)
-            fitted.unseen = "average"
-            gaps.append(fitted.predict(test) - target)
-            train_errors.append(np.mean(np.square((fitted.scores(sample) if callable(x) else gaps[-1] + target) - y)))
+            predicted = fitted.set_params(unseen="average").predict(test)
+            gaps.append(predicted - target)
+            train_errors.append(np.mean(np.square((fitted.scores(sample) if callable(x) else predicted) - y)))
         return np.array(gaps), np.array(train_errors)
 
     def draw() -> tuple[pd.DataFrame, Floats]:
         table, mean = _world(x(rng, n), truth) if callable(x) else (test, target)
         return table, mean + noise * rng.normal(size=len(mean))
 
-    centre, spread, train_error = *np.zeros((2, len(learners), len(target))), np.zeros(len(learners))
-    done = 0
+    centre, spread = np.zeros((2, len(learners), len(target)))
+    train_error, done = np.zeros(len(learners)), 0
     with silence(), progress.stage("Simulating", n_simulations) as advance, progress.listen(None):
         while done < n_simulations:  # The user's functions are called from this thread alone.
             for gaps, errors in parallel.each(simulate, [draw() for _ in range(min(16, n_simulations - done))]):

@@ -11,7 +11,6 @@ from fhat.core.records import Finding
 from fhat.core.remote import by_partition
 from fhat.design.design import Design
 from fhat.design.expressions import Expression
-from fhat.design.sample import Sample
 from fhat.models.base import Plots
 from fhat.models.meta.scales import Smearing
 from fhat.models.supervised import Supervised, only_if
@@ -46,12 +45,6 @@ class StandIn(Wrapper):
     @property
     def _decider(self) -> Supervised:
         return self.model_ if "model_" in vars(self) else self._inner
-
-    def scores(self, sample: Sample) -> Floats:
-        """Score held-out rows, without the columns that only other candidates read."""
-        known = {*self.blueprint_.formula.columns, *self.blueprint_.factor_columns}
-        columns = {name: values for name, values in sample.table.columns.items() if name in known}
-        return super().scores(replace(sample, table=replace(sample.table, columns=columns)))
 
     def _predict(self, design: Design) -> Floats:
         scores = self.model_._predict(design)

@@ -10,7 +10,7 @@ from fhat.core.arrays import Array, Floats
 from fhat.design.expressions import Call
 from fhat.design.functions import ELEMENTWISE
 from fhat.design.sample import Sample
-from fhat.design.table import Table
+from fhat.models.base import narrowed
 from fhat.models.meta.formulas import Formulas
 from fhat.models.meta.scales import Smearing
 from fhat.models.supervised import Supervised
@@ -35,9 +35,8 @@ class Trial:
         transform = formulas.transforms[position]
         response = Call(transform, (formulas.response,)) if transform else formulas.response
         formula = replace(formulas.candidates[position], response=response)
-        table = Table(sample.rows, {name: sample.table[name] for name in formula.columns})
         y = ELEMENTWISE[transform](sample.y) if transform else sample.y
-        return cls(model, Sample(formula, table, y, sample.classes), sample.y, transform)
+        return cls(model, replace(narrowed(sample, formula), formula=formula, y=y), sample.y, transform)
 
     def fit(self, sample: Sample) -> tuple[Supervised, Smearing | None]:
         model = self.model.fitted_to(sample)

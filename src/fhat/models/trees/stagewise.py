@@ -61,9 +61,10 @@ class Stagewise(TreeModel, Tuned):
     def _splits(self, design: Design) -> Splits:
         if self.cv is not None:
             return super()._splits(design)
+        if len(design) > MAX_FOLDED_ROWS:
+            return split(HOLD_OUT, design.sample, self.random_state)
         # As a resample, the rows get as many folds as they allow.
-        rows = design.sample.take(np.arange(len(design))) if len(design) <= MAX_FOLDED_ROWS else None
-        return split(FOLDS if rows else HOLD_OUT, rows or design.sample, self.random_state)
+        return split(FOLDS, design.sample.take(np.arange(len(design))), self.random_state)
 
     def _fit(self, design: Design) -> None:
         seed = draw_seed(self.random_state)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import ColumnLike, Floats, TableLike
-from fhat.core.errors import DataError, FormulaError, count, listing
+from fhat.core.errors import DataError, FormulaError, OptionError, count, listing
 from fhat.core.records import Finding
 from fhat.design.blueprint import Encoding
 from fhat.design.design import Design
@@ -60,8 +60,10 @@ class Unsupervised(Model):
         if self.formula is not None and parse(self.formula)[0] is not None:
             raise FormulaError(f"{type(self).__name__} has no response: start the formula with '~', as in '~ a + b'.")
 
-    def fit(self, X: TableLike, y: ColumnLike = None) -> Self:  # type: ignore[override]
+    def fit(self, X: TableLike, y: ColumnLike = None, **context: ColumnLike) -> Self:  # type: ignore[override]
         """Fit to all the columns of a table, or to those of a formula such as `"~ a + b"`. `y` is not used."""
+        if given := [name for name, column in context.items() if column is not None]:
+            raise OptionError(f"{type(self).__name__} takes no {given[0]}: it counts every row once, in any order.")
         return super().fit(X)
 
     def gather(self, *arguments: Any, **options: Any) -> Sample:
