@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
 import fhat as fh
+from fhat.numerics.modes import parting_column
 from fhat.studies.structure import structure
 from fhat.studies.structure_result import Structure
 
@@ -94,6 +95,22 @@ def test_groups_that_differ_in_one_column_are_found_though_the_gap_statistic_mis
     found = structure(frame(x))
     assert (found.search.k_, found.k) == (1, 2)
     assert adjusted_rand_score(found.rows.cluster, truth) > 0.8
+
+
+def test_groups_in_one_of_many_columns_are_made_from_that_column(tmp_path):
+    x, truth = np.random.default_rng(0).normal(size=(300, 30)), np.arange(300) % 2
+    x[:, 7] += 4 * truth
+    found = structure(frame(x))
+    assert (found.k, found.parted_by) == (2, "v7")
+    assert adjusted_rand_score(found.rows.cluster, truth) > 0.8
+    found.report(tmp_path / "report.html")
+    assert "alone" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("draw", ["uniform", "normal", "lognormal", "standard_cauchy"])
+def test_columns_with_one_mode_seldom_show_a_valley(draw):
+    rng = np.random.default_rng(0)
+    assert sum(parting_column(getattr(rng, draw)(size=(60, 8)), rng) is not None for _ in range(200)) <= 6
 
 
 @pytest.mark.parametrize("seed", range(3))

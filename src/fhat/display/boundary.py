@@ -14,6 +14,7 @@ from fhat.design.rows import Rows
 from fhat.design.sample import Sample
 from fhat.design.table import Table
 from fhat.display.figures import GREY, INK, Figure, canvas, colour, jitter, key, point_style, scatter, short, thin
+from fhat.display.labels import name_regions
 from fhat.tables.names import label_of
 
 STEPS = 160
@@ -80,6 +81,8 @@ def boundary_figure(
             if (lead > 0).any():
                 axes.contourf(x.steps, y.steps, lead, [0, np.inf], colors=[colour(k)], alpha=0.12)
             _contour(axes, plane, lead, 0, colors=INK, linewidths=1.1, zorder=3)
+        regions = np.where(np.isnan(scores).any(axis=-1), -1, scores.argmax(axis=-1))
+        name_regions(axes, x.steps, y.steps, regions, plane.classes)
         handles = []
         for k, name in enumerate(names):
             rows = shown[truth.spread(np.array(truth.labels) == name, False)]

@@ -1,16 +1,31 @@
-"""Names beside points, placed so that none covers another."""
+"""Names within a figure: of regions, and beside points, where none covers another."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fhat.core.arrays import Floats
-from fhat.display.figures import short
+from fhat.core.arrays import Floats, Ints
+from fhat.display.figures import colour, short
 from fhat.display.text import cell
 
 MAX_NAMED_POINTS = 60
+MAX_NAMED_REGIONS = 20
 SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
+
+
+def name_regions(axes: Any, x: Floats, y: Floats, regions: Ints, names: Sequence[object]) -> None:
+    """Name each class where its region of an even grid (up × across) is widest, as tints alone are hard to tell."""
+    from scipy.ndimage import distance_transform_edt
+
+    for k, name in enumerate(names[:MAX_NAMED_REGIONS]):
+        depth = distance_transform_edt(np.pad(regions == k, 1))[1:-1, 1:-1]
+        up, across = np.unravel_index(depth.argmax(), depth.shape)
+        if depth.max() > 0.025 * len(x):
+            backing = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colour(k), "alpha": 0.8}
+            style = {"ha": "center", "va": "center", "size": 8, "in_layout": False, "zorder": 4}
+            axes.text(x[across], y[up], short(name, 16), bbox=backing, **style)
 
 
 class Labeller:

@@ -7,7 +7,20 @@ import numpy as np
 import pandas as pd
 
 from fhat.core.arrays import Floats
-from fhat.display.figures import BLUE, GREY, RED, RULE, Figure, canvas, colour, line_style, log_axis, point_style, short
+from fhat.display.figures import (
+    BLUE,
+    GREY,
+    INK,
+    RED,
+    RULE,
+    Figure,
+    canvas,
+    colour,
+    line_style,
+    log_axis,
+    point_style,
+    short,
+)
 from fhat.display.text import cell
 
 LABELLED_PATHS = 7
@@ -72,7 +85,7 @@ def tuning_figure(table: pd.DataFrame, chosen: int, loss: str) -> Figure:
             x[chosen],
             error[chosen],
             "D",
-            color=RED,
+            color=RED if len(names) == 1 else INK,
             mec="white",
             ms=8,
             zorder=3,
@@ -107,7 +120,7 @@ def coefficient_path_figure(
                 axes.plot(lams[order], coef[order, k, j], **line_style(rank))[0]
                 for rank, j in enumerate(ranked[:LABELLED_PATHS])
             ]
-            marker = axes.axvline(chosen, color=GREY, lw=1)
+            marker = axes.axvline(chosen, color=INK, lw=0.7)
             log_axis(axes.xaxis)
             if len(set(sizes := np.count_nonzero(coef[order, k], axis=1))) > 1:
                 at = np.unique(np.linspace(0, len(order) - 1, 12 if len(panels) == 1 else 6).round().astype(int))

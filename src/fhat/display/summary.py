@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from fhat.core.records import Finding
+from fhat.display.figures import RED
 from fhat.display.text import cell, cells, printable, table_text
 
 WIDTH = 100
@@ -85,7 +86,7 @@ def block_html(block: Block) -> str:
         case Verbatim(lines):
             return "<pre>" + escape("\n".join(map(printable, lines))) + "</pre>"
         case Finding(message=message):
-            return _tag("p", message, ' class="finding"')
+            return _tag("p", message, _FINDING)
         case dict():
             facts = (
                 f"<tr>{_tag('th', name, _LEFT)}{_tag('td', cell(value), _LEFT)}</tr>" for name, value in block.items()
@@ -102,6 +103,8 @@ def block_html(block: Block) -> str:
     return table + (_tag("p", note) if (note := _rows_left_out(block)) else "")
 
 
+# A notebook has no style sheet of ours.
+_FINDING = f' class="finding" style="border-left:4px solid {RED};padding-left:.9rem"'
 _LEFT = ' style="text-align:left"'
 
 

@@ -22,6 +22,7 @@ from fhat.display.figures import (
     scatter,
     short,
 )
+from fhat.display.labels import name_regions
 
 
 class Branch(NamedTuple):
@@ -116,6 +117,9 @@ def partition_figure(
         if classes is None:
             figure.colorbar(mesh, ax=axes, label=short(response))
         else:
+            even = [np.linspace(edges[0], edges[-1], 162)[1:-1] for edges in (x, y)]
+            cells = np.ix_(np.searchsorted(y, even[1]) - 1, np.searchsorted(x, even[0]) - 1)
+            name_regions(axes, even[0], even[1], shades[cells], list(classes))
             names = [short(name) for name in classes[:16]]
             keys = [key(axes, k) for k in range(len(names))]
             figure.legend(keys, names, title=short(response), loc="outside right center")

@@ -12,7 +12,7 @@ from fhat.assessment.roc import RocCurves, roc
 from fhat.core import parallel
 from fhat.core.arrays import Array, Floats
 from fhat.core.errors import count, listing
-from fhat.display.comparison import held_out_figure, leaderboard_figure, leaderboard_table
+from fhat.display.comparison import held_out_figure, leaderboard_table
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
 from fhat.display.summary import Heading, Verbatim
 from fhat.display.text import number
@@ -247,8 +247,7 @@ def _importance(study: Study) -> Iterator[Content]:
 
 
 def _ranking(study: Study) -> Iterator[Content]:
-    figure = leaderboard_figure(study.leaderboard, study.recommended, study.loss)
-    yield Picture(figure, "The diamond is the recommended model.")
+    yield Picture(study.plot(), "The diamond is the recommended model.")
 
 
 def _comparison(study: Study, ranking: list[Content]) -> list[Content]:

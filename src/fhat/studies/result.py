@@ -18,7 +18,8 @@ from fhat.core import parallel, progress
 from fhat.core.errors import DataError, count, listing, silence
 from fhat.core.files import PathLike
 from fhat.core.records import Finding
-from fhat.display.comparison import leaderboard_table
+from fhat.display.comparison import leaderboard_figure, leaderboard_table
+from fhat.display.figures import Figure
 from fhat.display.results import Summarised
 from fhat.display.summary import Block, Heading, Summary
 from fhat.display.text import number
@@ -139,6 +140,10 @@ class Study(Summarised):
         if others:
             blocks += [Heading("Findings"), *others]
         return Summary(f"Study of {self.problem.question.target}", blocks)
+
+    def plot(self) -> Figure:
+        """Draw the leaderboard. `model.plot()` and `importance.plot()` draw the recommended model."""
+        return leaderboard_figure(self.leaderboard, self.recommended, self.loss)
 
     def code(self) -> str:
         """Return the Python that fits the recommended model again."""

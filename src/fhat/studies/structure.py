@@ -15,6 +15,7 @@ from fhat.models.unsupervised import PCA, Hierarchical, KMeans
 from fhat.models.unsupervised.kmeans import MAX_DEFAULT_K
 from fhat.numerics.cluster_quality import some_rows, splits_in_two, stability, valleys
 from fhat.numerics.components import axis_stability, chance_variances
+from fhat.numerics.modes import parting_column
 from fhat.studies.exploration import explore
 from fhat.studies.problem import some_reasons
 from fhat.studies.structure_result import STABLE, Structure
@@ -43,7 +44,8 @@ def structure(
 
     Columns of levels would split the rows by themselves, so they only describe the clusters, unless the table has
     no measurements. The gap statistic proposes a number of clusters, which is lowered until the rows thin out
-    between every two of them. Where it proposes one, a deep valley can still make two.
+    between every two of them. Where it proposes one, a deep valley can still make two. If that lies in
+    one column, the column makes them alone.
     """
     dropped = {find_column(str(name), table.columns) for name in ([drop] if isinstance(drop, str) else drop or ())}
     given = {find_column(str(name), table.columns): kind for name, kind in (kinds or {}).items()}
@@ -75,6 +77,13 @@ def structure(
                 # Every combination of levels stands apart. Real clusters, k of them, also make k − 1 components.
                 most = min(most, 1 + int(components["beyond_chance"].sum()))
             k, remote = _distinct_clusters(sample, search, most, rng)
+            # The noise of many columns hides groups that differ in one. Filled values would heap up, so it has no gaps.
+            whole = [name for name in used if k == 1 < len(used) and schema.kinds[name] in MEASURED]
+            whole = [name for name in whole if not x[name].hasnans]
+            at = parting_column(x[whole].to_numpy(float), rng)
+            if (parted_by := None if at is None else whole[at]) is not None:
+                k, x, scaled = 2, x[[parted_by]], scaled[[parted_by]]
+                z = np.ascontiguousarray(scaled)
             kmeans = KMeans(k=k, missing=missing, random_state=random_state).fit(x)
             clusters = kmeans.cluster_table().drop(columns="within_ss")
             clusters["stability"] = stability(z, kmeans.labels_, RESAMPLES, 5, rng) if k > 1 else np.nan
@@ -89,6 +98,7 @@ def structure(
         identifiers=identifiers,
         used=used,
         left_out=left_out,
+        parted_by=parted_by,
         pca=pca,
         components=components,
         search=search,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ import pandas as pd
 from fhat import __version__
 from fhat.core.arrays import Bools, Ints
 from fhat.core.errors import count, listing
+from fhat.core.estimator import check_choice
 from fhat.core.files import PathLike
 from fhat.core.records import Finding
 from fhat.display.dendrogram import dendrogram_figure
+from fhat.display.figures import Figure
 from fhat.display.page import Content, Details, Headline, Page, Picture, Section
 from fhat.display.results import Summarised
 from fhat.display.summary import Block, Heading, Summary
@@ -37,6 +40,8 @@ class Structure(Summarised):
     used: list[str]
     """The columns in which structure was sought. The other `values` only describe it."""
     left_out: dict[str, str]
+    parted_by: str | None
+    """The column that makes the clusters alone, where the others together show none."""
     pca: PCA
     components: pd.DataFrame
     search: KMeans
@@ -100,6 +105,16 @@ class Structure(Summarised):
             blocks += [Heading("Findings"), *self.findings]
         return Summary("Study with no target", blocks)
 
+    def plot(self, kind: str = "clusters") -> Figure:
+        """Draw one of `"clusters"`, `"profiles"`, `"k"`, `"biplot"`, `"scree"` and `"tree"`."""
+        models: dict[str, Any] = {"clusters": self.kmeans, "profiles": self.kmeans, "k": self.search}
+        models |= {"biplot": self.pca, "scree": self.pca}
+        check_choice("kind", kind, (*models, "tree"))
+        if kind == "tree":
+            return dendrogram_figure(self.tree.linkage_matrix_, self.tree_labels, self.tree.scaled().index, "ward")
+        figure: Figure = models[kind].plot(kind)
+        return figure
+
     def report(self, path: PathLike) -> None:
         """Write a page with plots, as one HTML file that needs nothing outside itself."""
         shown = min(2, len(self.components))
@@ -136,6 +151,7 @@ class Structure(Summarised):
             "components": self.components.to_dict("index"),
             "loadings": self.pca.loadings_[self.components.index].to_dict(),
             "k": self.k,
+            "parted_by": self.parted_by,
             "clusters": self.clusters.assign(traits=self.traits).reset_index().to_dict("records"),
             "findings": [vars(finding) for finding in self.findings],
             "files": ["report.html", "rows.csv", "study.json"],
@@ -175,17 +191,18 @@ class Structure(Summarised):
         return pd.DataFrame(shares | {"stability": table["stability"].map("{:.2f}".format), "beyond chance": beyond})
 
     def _about_clusters(self) -> str:
+        alone = f" in {self.parted_by!r} alone, which the other columns would hide" if self.parted_by else ""
         return (
-            f"K-means finds {self.k} clusters. Ward's hierarchical clustering places {self.agreement:.0%} of the rows "
-            "alike. Stability is a cluster's overlap with its best match when the rows are resampled: above "
-            f"{STABLE}, it is found again. A silhouette is near 1 far from other clusters, and near 0 beside them."
+            f"K-means finds {self.k} clusters{alone}. Ward's hierarchical clustering places {self.agreement:.0%} of "
+            "the rows alike. Stability is a cluster's overlap with its best match when the rows are resampled: "
+            f"above {STABLE}, it is found again. A silhouette is near 1 far from other clusters, and 0 beside them."
         )
 
     def _trait_lines(self) -> list[str]:
         return [f"Cluster {cluster}: {words}." for cluster, words in enumerate(self.traits)]
 
     def _cluster_content(self) -> list[Content]:
-        where = "on the first two components" if len(self.pca.blueprint_.names) > 2 else "in their own units"
+        where = "on the first two components" if len(self.kmeans.blueprint_.names) > 2 else "in their own units"
         picture = Picture(self.kmeans.plot("clusters"), f"The rows, {where}.")
         if self.k == 1:
             return ["The rows are best described as one group, and rows.csv puts them all in cluster 0.", picture]
@@ -208,14 +225,15 @@ class Structure(Summarised):
             "The gap statistic measures how much tighter the clusters are than those of evenly spread data. It "
             f"proposes the fewest that more do not clearly beat: here, {self.search.k_}."
         )
-        if self.search.k_ > self.k:
+        if self.parted_by:
+            text += f" But the rows thin out between two groups of {self.parted_by!r} more than even data ever did."
+        elif self.search.k_ > self.k:
             text += f" That was lowered to {self.k}, as the rest were not distinct groups of more than a few rows."
         elif self.search.k_ < self.k:
             text += " That was raised to 2, as the rows thin out between two groups more than even data ever did."
-        tree = dendrogram_figure(self.tree.linkage_matrix_, self.tree_labels, self.tree.scaled().index, "ward")
         sampled = "" if self.tree.n_rows_ == self.kmeans.n_rows_ else f", of a sample of {self.tree.n_rows_:,} rows"
         return [
             text,
             Picture(self.search.plot("k"), "The diamond marks the gap statistic's proposal."),
-            Picture(tree, f"Ward's tree{sampled}. A tree can be drawn whether or not there are clusters."),
+            Picture(self.plot("tree"), f"Ward's tree{sampled}. A tree can be drawn whether or not there are clusters."),
         ]

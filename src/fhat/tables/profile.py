@@ -90,7 +90,7 @@ def _describe(filled: pd.Series, kind: Kind) -> str:
         first = f"{filled.iloc[0]:.15g}" if filled.dtype.kind == "f" else str(filled.iloc[0])
         return _clipped(first, 40) + ", …" * (kind != "constant")
     shares = filled.value_counts(normalize=True)
-    shown = [f"{_clipped(level, 18)} {share:.0%}" for level, share in shares.head(3).items()]
+    shown = [f"{_clipped(level, 18)} ({share:.0%})" for level, share in shares.head(3).items()]
     return ", ".join(shown + ["…"] * (len(shares) > 3))
 
 
