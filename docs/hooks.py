@@ -1,5 +1,6 @@
 """Make the API reference from the public names and their docstrings, so that it cannot fall behind them."""
 
+import dataclasses
 import inspect
 import re
 import textwrap
@@ -8,6 +9,8 @@ import griffe
 
 import fhat
 from fhat.models.supervised import Supervised
+
+VERBS = ("fit", "fit_stats", "predict", "predict_proba", "scores")
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
@@ -18,13 +21,21 @@ def _entry(value) -> str:
     entry = f"::: {value.__module__}.{value.__name__}" if callable(value) else f"::: {value.__name__}"
     if not hasattr(value, "get_params"):
         return entry
-    # What every model has is shown once, and what only resampling calls is left out.
-    own = set(dir(value)) - set(dir(Supervised)) - {"finish"}
-    if getattr(value, "fit_stats", Supervised.fit_stats) is not Supervised.fit_stats:
-        own.add("fit_stats")
-    own |= {name for name in ("fit", "predict", "predict_proba", "save") if name in vars(value)}
-    members = sorted(name for name in own if not name.startswith("_"))
-    return f"{entry}\n    options:\n      members: {members}\n      inherited_members: true"
+    return f"{entry}\n    options:\n      members: {_members(value)}\n      inherited_members: true"
+
+
+def _members(model) -> list[str]:
+    """Return a model's own verbs and results. Its options are in its signature, and its records are for saving."""
+    fields = {field.name: field for field in dataclasses.fields(model)}
+    results = [name for name, field in fields.items() if "fhat." not in str(field.type) or name.startswith("model")]
+    names = {name for name in [*dir(model), *results] if name.endswith("_") or _is_verb(getattr(model, name, None))}
+    shared = {*dir(Supervised), *(field.name for field in dataclasses.fields(Supervised)), "positive", "finish"}
+    changed = {name for name in VERBS if getattr(model, name, None) not in (None, getattr(Supervised, name))}
+    return sorted(name for name in (names - shared) | changed if not name.startswith("_"))
+
+
+def _is_verb(attribute) -> bool:
+    return inspect.isfunction(attribute) or isinstance(attribute, property)
 
 
 class FenceExamples(griffe.Extension):

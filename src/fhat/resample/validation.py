@@ -1,5 +1,6 @@
 """Cross-validation of any model (Stone 1974)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -48,11 +49,13 @@ class Validation:
     error: float
     """The mean loss over all held-out rows."""
     se: float
+    """Its standard error, from the spread of `fold_errors`."""
     loss: str
     fold_errors: Floats
     predictions: Array
     """Aligned with the input. Over repeats, numbers and probabilities are averaged."""
     probabilities: Floats | None
+    """A column for each class, in sorted order; None if the model gives none."""
 
     def __repr__(self) -> str:
         folds = "one hold-out set" if len(self.fold_errors) == 1 else f"{len(self.fold_errors):,} folds"
@@ -81,9 +84,9 @@ def cross_validate(
     Mean squared error 19.248 (standard error 1.77), from 392 folds
     """
     require_learner(model)
-    if remote.is_partitioned(X) and group is None and time is None:
-        result: Validation = remote.cluster().cross_validate(model, X, y, cv, loss, sample_weight, random_state)
-        return result
+    if remote.is_partitioned(X):
+        validate: Callable[..., Validation] = remote.cluster().cross_validate
+        return validate(model, X, y, cv, loss, sample_weight, random_state, group, time)
     group, time = group_and_time(cv, group, time)
     with parallel.threads(model.n_jobs):
         sample = model.gather(X, y, sample_weight, group, time)
