@@ -8,6 +8,7 @@ import polars
 import pyarrow
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import KFold
 
 import fhat as fh
 from fhat.core.estimator import Estimator
@@ -183,11 +184,27 @@ def test_it_can_be_tuned(name):
     assert_same(output(tuned, D), output(fitted(name), D))
 
 
-@each(PLAIN)
+@each(name for name in PLAIN if MATRIX[name][0].takes_weights)
 def test_a_row_of_no_weight_is_no_row(name):
     weights = np.arange(len(D)) % 4
     whole, part = (unfitted(name).fit(D[kept], sample_weight=weights[kept]) for kept in (weights >= 0, weights > 0))
     assert_same(output(whole, D), output(part, D))
+
+
+@each(name for name in having("tuning_") if name != "KMeans")
+def test_tuning_follows_cv_rule_and_loss(name):
+    def tuned(**options):
+        return unfitted(name, **options).fit(D)
+
+    halves = np.arange(len(D)) * 2 // len(D)
+    by_label = tuned(cv=halves, rule="1se")
+    table, best = by_label.tuning_, by_label.tuning_["error"].argmin()
+    assert_allclose(tuned(cv=KFold(2)).tuning_, table, rtol=1e-4)
+    assert table["error"].iloc[by_label.chosen_] <= table["error"].iloc[best] + table["se"].iloc[best] + 1e-12
+    assert tuned(cv=0.3, random_state=None).tuning_["se"].notna().all()
+    if name not in ("SVM-linear", "Tuner-classes"):  # These have only the error rate to go by.
+        other = tuned(cv=halves, loss="log_loss" if hasattr(by_label, "classes_") else "mae").tuning_
+        assert not np.allclose(other["error"], table["error"])
 
 
 @each(PLAIN + UNSUPERVISED)
@@ -280,12 +297,9 @@ def test_a_slip_in_an_option_is_named(slip, message):
         slip()
 
 
-AWAITED = {"ElasticNet", "Folds", "Recommended", "Ridge", "load", "study"}
-
-
 def test_every_public_name_has_an_example():
     names = [name for name in dir(fh) if callable(value := getattr(fh, name)) and not _is_error(value)]
-    assert {name for name in names if ">>>" not in getattr(fh, name).__doc__} <= AWAITED
+    assert [name for name in names if ">>>" not in getattr(fh, name).__doc__] == []
 
 
 def _is_error(value):

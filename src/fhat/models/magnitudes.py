@@ -10,7 +10,7 @@ from fhat.design.factor import Factor
 from fhat.design.sample import Sample
 
 SMALLEST, LARGEST = 1e-150, 1e150
-MAX_CELLS = 2**18  # A larger table is judged on evenly spaced rows, which show a column's units well enough.
+MAX_CELLS = 2**16  # A larger table is judged on evenly spaced rows, which show a column's units well enough.
 
 
 def require_ordinary_units(sample: Sample, *, predictors: bool) -> None:
