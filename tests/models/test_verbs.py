@@ -157,6 +157,12 @@ def test_a_loaded_model_has_the_same_plots(name, tmp_path):
         loaded.plot(colour="red")
 
 
+def test_k_means_draws_any_rows_and_a_dendrogram_only_its_own():
+    assert fitted("KMeans").plot("clusters", X=D[:20]).axes
+    with pytest.raises(fh.DataError, match="not the rows that were clustered"):
+        fitted("Hierarchical").plot(X=D[:20])
+
+
 @each(SUPERVISED)
 def test_the_tools_take_it(name):
     model = fitted(name)

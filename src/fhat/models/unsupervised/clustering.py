@@ -95,17 +95,17 @@ class Clustering(Unsupervised):
     def _plots(self) -> Plots:
         return {"clusters": self._plot_clusters, "profiles": lambda: profile_figure(self.profiles(), self.sizes_)}
 
-    def _training_rows(self, X: TableLike) -> Design:
-        """Return the rows that `labels_` are of. A loaded model must be given them."""
+    def _clustered(self, X: TableLike) -> tuple[Design, Ints]:
+        """Return the rows that were clustered, which a loaded model must be given, and their clusters."""
         design = self._rows(X)
         if not np.array_equal(design.rows.realign(np.ones(len(design), bool), gap=False), self.labels_ != NO_CLUSTER):
             raise DataError("These are not the rows that were clustered: pass the same table as X=.")
-        return design
+        return design, self.labels_[design.rows.id]
 
     def _plot_clusters(self, X: TableLike = None) -> Figure:
-        design = self._training_rows(X)
+        design, labels = self._clustered(X)
         shown = thin(len(design))
-        x, labels = design.x[shown], self.labels_[design.rows.id[shown]]
+        x, labels = design.x[shown], labels[shown]
         if x.shape[1] <= 2:
             points = pd.DataFrame(self._in_units(x), columns=self.blueprint_.names)
         else:

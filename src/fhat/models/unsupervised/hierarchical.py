@@ -93,5 +93,5 @@ class Hierarchical(Clustering):
     def _plot_dendrogram(self, k: int | None = None, height: float | None = None, X: TableLike = None) -> Figure:
         k = self.k_ if k is None and height is None else self._count(k, height)
         has_rows = X is not None or "_design" in vars(self)
-        names = self._training_rows(X).rows.labels if has_rows else np.flatnonzero(self.labels_ != NO_CLUSTER)
+        names = self._clustered(X)[0].rows.labels if has_rows else np.flatnonzero(self.labels_ != NO_CLUSTER)
         return dendrogram_figure(self.linkage_matrix_, cut(self.linkage_matrix_, k), names, self.linkage)

@@ -91,6 +91,13 @@ class KMeans(Clustering):
                 raise DataError("This model's centres do not match its columns: fit it again.")
             return design.rows.realign(nearest(design.x, self.means_)[0], gap=NO_CLUSTER)
 
+    def _clustered(self, X: TableLike) -> tuple[Design, Ints]:
+        """Any rows can be drawn, each in the cluster of its nearest centre."""
+        if X is None:
+            return super()._clustered(X)
+        design = self._rows(X)
+        return design, nearest(design.x, self.means_)[0]
+
     def fit_predict(self, X: TableLike, y: ColumnLike = None) -> Ints:
         """Fit, and return `labels_`; or for a Dask DataFrame, whose labels are not kept, `predict`."""
         return self.fit(X).predict(X) if is_partitioned(X) else super().fit_predict(X)
