@@ -233,3 +233,11 @@ def test_anova_orders_by_nesting_when_a_new_term_straightens_a_smooth():
     assert table.index.tolist() == ["y ~ s(x)", "y ~ s(x) + z"]
     assert table["df_resid"].is_monotonic_increasing
     assert table["p_value"].iloc[1] < 1e-10
+
+
+@pytest.mark.parametrize(("n", "p"), [(70_000, 1), (400, 45)])
+def test_knots_and_the_choice_of_smooths_do_not_depend_on_units(n, p):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, p))
+    y = np.sin(2 * x[:, 0]) + rng.normal(size=n)
+    assert_allclose(fh.GAM().fit(2.54 * x, y).predict(2.54 * x), fh.GAM().fit(x, y).predict(x), atol=1e-5)

@@ -23,7 +23,7 @@ from fhat.design.smooths import is_smooth
 from fhat.design.splines import MAX_KNOTS
 from fhat.design.table import Table
 from fhat.models.base import Model
-from fhat.numerics.distinct import Distinct
+from fhat.numerics.distinct import Distinct, distinct_kept
 from fhat.numerics.moments import moments
 from fhat.tables.names import label_of
 
@@ -206,12 +206,16 @@ def _knots(rows: Partitions, values: Callable[[Sample], Floats], boundary: Float
         x = values(sample)
         return {"x": x[(boundary[0] <= x) & (x <= boundary[-1])]}
 
-    n, distinct = rows.summarise(lambda sample: (len(x := within(sample)["x"]), Distinct.of(np.append(boundary, x))))
-    if not n:
+    if not (n := rows.summarise(lambda sample: len(within(sample)["x"]))):
         raise DataError("a spline needs values that vary within its boundary: leave the term out.")
     shares = np.linspace(0, 1, inner + 2)[1:-1]
     places = shares * (n - 1)
     ranks = [*np.floor(places).astype(int).tolist(), *np.ceil(places).astype(int).tolist()]
     below, above = order_statistics(rows, within, {"x": ranks})["x"].reshape(2, -1)
     knots: Floats = np.r_[boundary[0], below + (above - below) * (places % 1), boundary[-1]]
-    return knots if np.diff(knots).all() else np.r_[boundary[0], np.quantile(distinct.values, shares), boundary[-1]]
+    if np.diff(knots).all():
+        return knots
+    distinct = rows.summarise(
+        lambda sample: Distinct.of(np.append(boundary, within(sample)["x"]), distinct_kept(n + 2))
+    )
+    return np.r_[boundary[0], np.quantile(distinct.values, shares), boundary[-1]]

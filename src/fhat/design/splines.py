@@ -9,7 +9,7 @@ from fhat.core.arrays import Floats
 from fhat.core.errors import DataError, OptionError, listing, warn
 from fhat.core.estimator import check_number
 from fhat.core.records import record
-from fhat.numerics.distinct import Distinct
+from fhat.numerics.distinct import Distinct, distinct_kept
 
 MAX_DEGREE = 20
 MAX_KNOTS = 1000
@@ -104,5 +104,6 @@ def _place_knots(x: Floats, df: int | None, least_df: int, knots: Any, boundary:
     shares = np.linspace(0, 1, df - least_df + 2)[1:-1]
     placed = np.r_[low, np.quantile(x, shares), high]
     if not np.diff(placed).all():  # Tied quantiles would break the curve, or give a column of zeros.
-        placed = np.r_[low, np.quantile(Distinct.of(np.r_[low, x, high]).values, shares), high]
+        distinct = Distinct.of(np.r_[low, x, high], distinct_kept(len(x) + 2))
+        placed = np.r_[low, np.quantile(distinct.values, shares), high]
     return np.unique(placed)

@@ -7,6 +7,12 @@ import numpy as np
 from fhat.core.arrays import Array, Floats
 
 MAX_DISTINCT = 2**16  # The quantiles of so many are off by about 0.002 in probability.
+EXACT_CELLS = 2**24
+
+
+def distinct_kept(n: int, columns: int = 1, sampled: int = MAX_DISTINCT) -> int:
+    """Return the `size` for so many rows: all their values if those are easily held, as a sample depends on units."""
+    return n if n * columns <= EXACT_CELLS else sampled
 
 
 @dataclass(frozen=True)

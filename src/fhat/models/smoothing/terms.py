@@ -15,7 +15,7 @@ from fhat.design.expressions import Column, Expression, label
 from fhat.design.smooths import LocalTerm, SplineTerm, is_smooth, read_smooth
 from fhat.numerics.additive.columns import Expansion, SplineColumns
 from fhat.numerics.additive.coordinates import Component, place_knots
-from fhat.numerics.distinct import Distinct
+from fhat.numerics.distinct import Distinct, distinct_kept
 from fhat.numerics.passes import Extent, Observed, Parts
 
 KNOTS = 10
@@ -55,8 +55,9 @@ def plan_terms(design: Design, rows: Parts[Observed], named: Collection[str]) ->
     every = range(blueprint.width)
     linear = [column for j, span in enumerate(blueprint.spans) if j not in splines for column in every[span]]
     bent = [blueprint.spans[j].start for j in splines]
+    size = distinct_kept(len(rows), len(bent))
     distinct, extents = rows.total(
-        lambda block: (_distinct(block.x, bent), tuple(Extent.of(block.x[:, column]) for column in linear))
+        lambda block: (_distinct(block.x, bent, size), tuple(Extent.of(block.x[:, column]) for column in linear))
     )
     knots = {j: _knots(design, j, splines[j], own.values) for j, own in zip(splines, distinct, strict=True)}
     ends = np.empty((2, blueprint.width))
@@ -95,8 +96,8 @@ def plan_terms(design: Design, rows: Parts[Observed], named: Collection[str]) ->
     return Plan(expansion, components, labels, np.where(_stand_alone(blueprint), ends, [[-np.inf], [np.inf]]))
 
 
-def _distinct(x: Floats, columns: list[int], **size: int) -> tuple[Distinct, ...]:
-    return tuple(parallel.each(lambda column: Distinct.of(x[:, column], **size), columns))
+def _distinct(x: Floats, columns: list[int], size: int) -> tuple[Distinct, ...]:
+    return tuple(parallel.each(lambda column: Distinct.of(x[:, column], size), columns))
 
 
 def _default_knots(n: int) -> int:
@@ -163,7 +164,8 @@ def _choose_smooths(blueprint: Blueprint, rows: Parts[Observed], named: Collecti
 
 def _explained(rows: Parts[Observed], columns: list[int]) -> Floats:
     """Return the response's sum of squares between the quintiles of each column's distinct values."""
-    distinct, total = rows.total(lambda block: (_distinct(block.x, columns, size=RANKING_VALUES), block.y.sum()))
+    size = distinct_kept(len(rows), len(columns), RANKING_VALUES)
+    distinct, total = rows.total(lambda block: (_distinct(block.x, columns, size), block.y.sum()))
     edges, mean = [np.quantile(own.values, [0.2, 0.4, 0.6, 0.8]) for own in distinct], total / len(rows)
 
     def tally(block: Observed) -> Floats:
