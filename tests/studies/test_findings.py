@@ -42,6 +42,12 @@ def test_a_leak_is_found_in_a_pattern_of_gaps_and_said_before_the_scores(d):
     assert repr(study).index("refund") < repr(study).index("Baseline")
 
 
+@pytest.mark.parametrize(("periods", "is_told"), [(5, True), (40, False)])
+def test_a_short_record_is_told(d, periods, is_told):
+    study = fh.study(d.assign(t=np.arange(len(d)) % periods), "y", time="t", models=["OLS"])
+    assert ("few_times" in [finding.kind for finding in study.findings]) == is_told
+
+
 def test_copies_stay_in_one_fold_also_across_groups(d):
     table = pd.concat([d, d[:30]], ignore_index=True).assign(site=np.arange(270) // 3)
     assert "30 repeat" in messages(table.drop(columns="site"), "y", "duplicates")

@@ -1,6 +1,8 @@
 """A summary: blocks of plain data that print as text, and render as HTML in a notebook or a report."""
 
 import re
+import shutil
+import sys
 from dataclasses import dataclass
 from html import escape
 from typing import Any, TypeAlias
@@ -40,7 +42,7 @@ class Summary:
     blocks: list[Block]
 
     def __repr__(self) -> str:
-        text = printable(self.title) + "\n" + "=" * min(len(self.title), WIDTH)
+        text = printable(self.title) + "\n" + "=" * min(len(self.title), _width())
         for before, block in zip([Heading(""), *self.blocks], self.blocks, strict=False):
             text += ("\n" if isinstance(before, Heading) else "\n\n") + block_text(block)
         return text
@@ -53,17 +55,21 @@ class Summary:
 def block_text(block: Block) -> str:
     match block:
         case str():
-            return "\n".join(_wrap(block, WIDTH))
+            return "\n".join(_wrap(block, _width()))
         case Heading(text):
             return printable(text)
         case Verbatim(lines):
             return "\n".join(map(printable, lines))
         case Finding(message=message):
-            return "! " + "\n  ".join(_wrap(message, WIDTH - 2))
+            return "! " + "\n  ".join(_wrap(message, _width() - 2))
         case dict():
             width = max(map(len, block), default=0)
             return "\n".join(f"{printable(name):<{width}}  {cell(value)}" for name, value in block.items())
     return "\n".join(filter(None, [table_text(block.head(MAX_ROWS)), _rows_left_out(block)]))
+
+
+def _width() -> int:
+    return min(shutil.get_terminal_size().columns, WIDTH) if sys.stdout and sys.stdout.isatty() else WIDTH
 
 
 def _wrap(text: str, width: int) -> list[str]:

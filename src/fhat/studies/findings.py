@@ -19,7 +19,7 @@ from fhat.studies.problem import Problem
 GIVEAWAY = 0.01  # A column gives the target away when it leaves less than this share of it unexplained.
 EXACT = 1e-8
 MAX_ROWS = 20_000
-FEW_GROUPS = 10
+FEW_GROUPS, FEW_TIMES = 10, 5
 RARE_ROWS, RARE_SHARE = 20, 0.05
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])id$|^id[\W_]|subject|patient|participant|household|^(customer|user|person)$)|[a-z]I[Dd]$"
@@ -39,6 +39,13 @@ def about_the_scores(problem: Problem, baseline: pd.Series, scores: Floats, spli
     if baseline["gap"] <= BASELINE_SLACK * baseline["gap_se"]:
         message = f"No candidate predicts {target!r} clearly better than the baseline, which ignores every column"
         found.append(Finding("no_signal", f"{message}: look for other predictors, or get more rows."))
+    times = problem.sample.rows.time
+    if times is not None and (scored := len(np.unique(times[splits.held_out]))) < FEW_TIMES:
+        message = (
+            f"Predictions were scored at only {count(scored, 'value')} of {problem.question.time!r}, so the error in a "
+            "later period is poorly known, and so is the candidates' order. Only a longer record would help."
+        )
+        found.append(Finding("few_times", message))
     if problem.question.time is None and problem.question.group is None and problem.copies is None:
         rows, first = np.unique(splits.held_out, return_index=True)
         y = problem.sample.y[rows]
