@@ -49,7 +49,7 @@ CAPTIONS = {
 
 
 def page(study: Study) -> Page:
-    # The words and tables are quick. The figures are made first, the most telling first, while a time budget lasts.
+    # The slow parts are made while a time budget lasts, the most telling first.
     deadline = time.monotonic() + study.report_seconds
     held_out, ranking, predictors, columns, plots = (
         _until(deadline, part(study)) for part in (_held_out, _ranking, _predictors, _columns, _plots)
@@ -79,7 +79,7 @@ def _until(deadline: float, part: Iterator[Content]) -> list[Content]:
         with parallel.deadline(deadline):
             content.extend(part)
     except parallel.OutOfTime:
-        content.append("The time budget left no time for the figures here.")
+        content.append("The time budget left no time for the rest of this part.")
     return content
 
 
@@ -239,6 +239,8 @@ def _importance(study: Study) -> Iterator[Content]:
     verdict = (
         f"The model clearly relies on {listing(clear, quote=False)}." if len(clear) else "No one column stands out."
     )
+    if len(clear) and (first := table.index[0]) not in clear:
+        verdict += f" {first} may matter more, but its estimate is too uncertain to say."
     yield f"{verdict} Columns that stand in for one another share the credit, and none of this shows a cause."
     yield Picture(importance.plot(), "How much the held-out error rises when a column is shuffled.")
     if leading:

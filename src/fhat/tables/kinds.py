@@ -77,7 +77,7 @@ def kind_of(column: pd.Series) -> Kind:
         measured = meaning.sort in ("number", "date")
         if meaning.sort == "number" and filled.nunique() <= MANY_LEVELS and all_match(cells_of(filled), r"\d+"):
             measured = False  # These few whole numbers were made text on purpose.
-        if meaning.sort == "number" and (may_be_lists(meaning.cells, False) or may_be_lists_of_codes(meaning.cells)):
+        if meaning.has_marks and (may_be_lists(meaning.cells, False) or may_be_lists_of_codes(meaning.cells)):
             measured = False
         if measured:
             filled = meaning.values.to_pandas().dropna()

@@ -47,9 +47,9 @@ class Meaning:
         return next(iter(self.readings.values()), self.cells)
 
     @property
-    def is_written_number(self) -> bool:
-        """Whether these are numbers that came as text, and not from the parser."""
-        return self.sort == "number" and not pa.types.is_floating(self.cells.type)
+    def has_marks(self) -> bool:
+        """Whether these are numbers written as text, with commas or points that had to be read."""
+        return self.sort == "number" and "" not in self.readings and not pa.types.is_floating(self.cells.type)
 
     @property
     def has_strays(self) -> bool:

@@ -109,7 +109,7 @@ def may_be_lists_of_codes(cells: Cells) -> bool:
     """
     if not all_match(cells, r"[1-9]\d{0,2}(?:,[1-9]\d\d)*"):
         return False
-    lists = [[int(item) for item in cell.split(",")] for cell in pc.unique(sample(cells, 2000)).to_pylist()]
+    lists = [[int(item) for item in cell.split(",")] for cell in pc.unique(cells).drop_null()[:2000].to_pylist()]
     if not (pairs := [pair for items in lists for pair in pairwise(items)]):
         return False
     starts, later = {items[0] for items in lists}, {second for _, second in pairs}

@@ -162,7 +162,7 @@ class Conventions:
 
         meanings = parallel.each(interpret, range(len(kinds)))
         for name, kind, found in zip(grid.names, kinds, meanings, strict=True):
-            if found.is_written_number and kind not in _SORTS and may_be_lists_of_codes(found.cells):
+            if found.has_marks and kind not in _SORTS and may_be_lists_of_codes(found.cells):
                 raise DataError(found.about_lists(name, grid.rows, f"kinds={{{name!r}: 'continuous'}} for a number"))
         sure = {at: found for at, found in enumerate(meanings) if len(found.readings) == 1 and not found.has_strays}
         lists = [
