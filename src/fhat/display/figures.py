@@ -121,9 +121,10 @@ def thin(n: int) -> Ints:
 
 
 def scatter(axes: Any, x: Any, y: Any, *, among: int = 0, **style: Any) -> None:
-    """Draw points, the smaller and fainter the more there are: these, or all that they are drawn `among`."""
-    n = among or len(x)
-    size, alpha = (20, 0.7) if n < 300 else (11, 0.5) if n < 2000 else (6, 0.35)
+    """Draw points, the fainter the more there are, and the smaller the more there are `among` all on the axes."""
+    n = max(among, len(x))
+    size = 20 if n < 300 else 11 if n < 2000 or len(x) < 300 else 6
+    alpha = 0.7 if len(x) < 300 else 0.5 if len(x) < 2000 else 0.35
     axes.scatter(x, y, **{"s": size, "alpha": alpha, "linewidths": 0, "rasterized": n > 500} | style)
 
 

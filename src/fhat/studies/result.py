@@ -174,11 +174,12 @@ class Study(Summarised):
         scope = f"{task} on {rows} and {count(len(problem.schema.columns), 'predictor')}, with {folds}."
         if not self.sampled_from:
             return scope
+        fenced = " that could not leak" if question.group or question.time else ""
         streamed = [name for name, outcome in self.outcomes.items() if outcome.candidate.stream]
         return (
             f"{scope} These are a random sample of the table's {self.sampled_from:,} rows, and the findings and "
             f"figures describe it. {listing(streamed, most=20, quote=False) or 'No candidate'} also learned from all "
-            "the other rows. Every candidate was scored on the same held-out rows."
+            f"the other rows{fenced}. Every candidate was scored on the same held-out rows."
         )
 
     def report(self, path: PathLike) -> None:
