@@ -39,6 +39,14 @@ def messages(*tables):
     return {finding.kind: finding.message for finding in fh.explore(*tables).findings}
 
 
+def test_long_sets_of_gaps_are_told_apart():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 8)), columns=list("abcdefgh"))
+    table.iloc[:5, :7] = table.iloc[0, 7] = np.nan
+    text = repr(fh.explore(table))
+    assert "A: a, b, c, d, e and 2 more" in text
+    assert "A, with h" in text
+
+
 def test_sound_tables_raise_few_alarms():
     found = [kind for seed in range(40) for kind in messages(sound(seed), sound(seed + 100, 150))]
     assert set(found) <= {"shift", "outliers"}

@@ -194,12 +194,13 @@ def _pattern_labels(patterns: list[tuple[str, ...]]) -> list[str]:
     for names in patterns:
         more, fewer = [name for name in names if name not in first], [name for name in first if name not in names]
         if len(names) <= MAX_NAMED or not 0 < len(more) + len(fewer) <= MAX_NAMED:
-            labels.append(listing(names, MAX_NAMED, quote=False) + " (A)" * (names == first))
+            labels.append(listing(names, MAX_NAMED, quote=False))
         else:
             changes = [
                 f"{word} {listing(some, quote=False)}" for word, some in (("with", more), ("without", fewer)) if some
             ]
             labels.append(", ".join(["A", *changes]))
+            labels[patterns.index(first)] = f"A: {listing(first, MAX_NAMED, quote=False)}"
     return labels
 
 
