@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import time
 from contextlib import nullcontext
@@ -39,11 +40,19 @@ def folder(table, tmp_path):
 
 
 def test_the_cluster_listens_on_loopback_only(client):
-    processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     ports = [each for process in processes for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
     assert {each.laddr.ip for each in ports} == {"127.0.0.1"}
     with pytest.raises(HTTPError, match="404"):
         build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{client.cluster.scheduler.http_server.port}/status")
+
+
+def test_workers_leave_ctrl_c_to_their_client(client):
+    workers = client.run(os.getpid)
+    for pid in workers.values():
+        os.kill(pid, signal.SIGINT)
+    time.sleep(0.2)
+    assert client.run(os.getpid) == workers
 
 
 def test_a_study_on_workers_equals_the_local_one(client, table):

@@ -29,10 +29,11 @@ MAX_RUNNING = 512  # Each running task has a thread here that waits for it.
 PATIENCE = 0.25  # Seconds between two looks at Ctrl-C and the time budget.
 STALL_SECONDS, STALL_LOOKS = 30, 5  # A cluster that is stuck at so many looks in a row is given up.
 
+_LEAVE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"  # To the process that closes the cluster.
 _KEPT = {"TRIM": 2**27, "MMAP": 2**25}
 _FOR_MEMORY = (
-    "most likely for want of memory: give each worker 1 GB or more (--memory), or use smaller partitions or a "
-    "smaller sample."
+    "most likely for want of memory: give each 1 GB or more (by fhat's --memory, or `dask worker --memory-limit`), or "
+    "use smaller partitions or a smaller sample."
 )
 
 
@@ -67,7 +68,8 @@ def local_cluster(workers: int | None = None, memory: float | None = None) -> It
             # Dask opens an HTTP port even with no dashboard, and by default on every interface.
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             dashboard_address=None,
-            silence_logs=logging.ERROR,
+            silence_logs=logging.CRITICAL,  # What goes wrong reaches the caller as an error.
+            preload=[_LEAVE_CTRL_C],
         ) as cluster,
         distributed.Client(cluster) as client,
     ):

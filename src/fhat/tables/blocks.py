@@ -31,7 +31,7 @@ from fhat.tables.meaning import meaning_of
 if TYPE_CHECKING:
     from fhat.tables.read import Conventions
 
-BLOCK = 2**24  # Characters.
+BLOCK = 2**23  # Characters.
 WITNESS_CELLS = 2**17
 LEAST_WITNESSES = 1000
 FIRST_FILLED = 20  # These rows of each column are witnesses, so that one that is nearly empty has a meaning too.
