@@ -24,8 +24,8 @@ PEER = Path(os.environ.get("FHAT_PEERS", "~/.cache/fhat-peers")).expanduser() / 
 FITS = ("lasso", "logistic", "dask-ml")
 TIMES_MEMORY, MOST_GROWTH, LEAST_RATIO = 4, 1.15, 3
 
-# A worker that pauses for memory, with nothing to spill, never goes on. All else is as Dask has it.
-SETTINGS = {"distributed.worker.memory.pause": False}
+# Most of a worker's memory is its libraries, which it would pause or spill for in vain. All else is as Dask has it.
+SETTINGS = {"distributed.worker.memory.pause": False, "distributed.worker.memory.spill": False}
 
 
 def truth(columns):

@@ -53,8 +53,8 @@ def local_cluster(workers: int | None = None, memory: float | None = None) -> It
             f"{memory / 1e9:.2g} GB: allow more memory (--memory), or fewer workers (--jobs)."
         )
     no_pages: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
-    # A pass holds nothing that could be spilled, so a worker that paused for memory would never go on.
-    settings = no_pages | {"distributed.worker.memory.pause": False}
+    # Most of a worker's memory is its libraries and its task, which it would pause or spill for in vain.
+    settings = no_pages | {"distributed.worker.memory.pause": False, "distributed.worker.memory.spill": False}
     if each >= USUAL_MEMORY:  # Dask has glibc hand back all that a task frees, and taking it again slows a pass.
         settings |= {f"distributed.nanny.pre-spawn-environ.MALLOC_{name}_THRESHOLD_": n for name, n in _KEPT.items()}
     with (
