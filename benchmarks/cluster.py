@@ -26,6 +26,7 @@ TIMES_MEMORY, MOST_GROWTH, LEAST_RATIO = 4, 1.15, 3
 
 # Most of a worker's memory is its libraries, which it would pause or spill for in vain. All else is as Dask has it.
 SETTINGS = {"distributed.worker.memory.pause": False, "distributed.worker.memory.spill": False}
+PEER_SETTINGS = {"distributed.worker.memory.terminate": False}  # It may pass the limit, so that it always gets a time.
 
 
 def truth(columns):
@@ -72,7 +73,7 @@ def measure(options):
 
     files = sorted(map(str, Path(options.folder).glob("*.parquet")))[: max(options.rows // options.file_rows, 1)]
     with (
-        dask.config.set(SETTINGS),
+        dask.config.set(SETTINGS | (PEER_SETTINGS if options.fit == "dask-ml" else {})),
         Client(
             n_workers=options.workers,
             threads_per_worker=1,

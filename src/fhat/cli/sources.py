@@ -56,6 +56,7 @@ def study_source(
         if not files or (sample is None and parts.size_of(files) <= IN_MEMORY_SHARE * memory):
             yield reading.read(file, kinds), client
             return
+        # Asked to terminate, it stops as at Ctrl-C, and so leaves no workers and no files.
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         client = client or stack.enter_context(remote.cluster().local_cluster(jobs, memory / 2))
         pieces, conventions = parts.pieces(files), _conventions(reading, kinds)

@@ -95,8 +95,8 @@ def census(
     factor_columns = tuple(name for name in formula.columns if name in factors)
     sizes = {name: len(some.levels) for name, some in factors.items()}
     width = sum(math.prod(sizes.get(name, 1) for part in term for name in columns_in(part)) for term in formula.terms)
-    rows = Partitions(frames, recipes, formula, factor_columns, checked.classes, counts.to_numpy(), total - n, marks)
-    rows = replace(rows, width=width)
+    facts: dict[str, Any] = {"dropped": total - n, "marks": marks, "width": width}
+    rows = Partitions(frames, recipes, formula, factor_columns, checked.classes, counts.to_numpy(), **facts)
     return rows.then(reader).then(partial(with_classes, classes=checked.classes))
 
 

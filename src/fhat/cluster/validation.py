@@ -24,15 +24,7 @@ from fhat.resample.validation import Validation
 
 
 def cross_validate(
-    model: Supervised,
-    frame: Any,
-    y: Any,
-    cv: CV,
-    loss: LossName,
-    weights: Any,
-    seed: Seed,
-    group: Any = None,
-    time: Any = None,
+    model: Supervised, frame: Any, y: Any, cv: CV, loss: LossName, weights: Any, seed: Seed, group: Any, time: Any
 ) -> Validation:
     """Return what `fh.cross_validate` does, with the predictions and probabilities left lazy."""
     if refused := obstacle(model):
