@@ -68,7 +68,7 @@ def assert_same_splits(frame, parts, cv, group=None, time=None, formula="sold ~ 
         (lambda rows: rows.site, None, None),
         (lambda rows: rows.day % 4, None, None),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_splits_equal_those_in_memory(cv, group, time, panel, cut):
     assert_same_splits(panel, cut(panel, CUTS), cv, group, time)

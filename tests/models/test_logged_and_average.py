@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fhat as fh
+from fhat.core import parallel
 
 
 @pytest.fixture
@@ -122,3 +123,14 @@ def test_an_average_of_sparse_models_stays_sparse():
     average = fh.Average(members).fit(x, y)
     assert average._new_design(x).is_sparse
     assert_allclose(average.predict(x), np.mean([model.clone().fit(x, y).predict(x) for model in members], axis=0))
+
+
+def test_an_inner_model_keeps_to_its_own_threads():
+    class Counting(fh.Baseline):
+        def _fit(self, design):
+            seen.append(parallel.thread_count())
+            super()._fit(design)
+
+    seen = []
+    fh.Logged(Counting("mpg ~ weight", n_jobs=1), n_jobs=2).fit(fh.datasets.load("Auto"))
+    assert set(seen) == {1}

@@ -218,4 +218,4 @@ def _knots(rows: Partitions, values: Callable[[Sample], Floats], boundary: Float
     distinct = rows.summarise(
         lambda sample: Distinct.of(np.append(boundary, within(sample)["x"]), distinct_kept(n + 2))
     )
-    return np.r_[boundary[0], np.quantile(distinct.values, shares), boundary[-1]]
+    return np.asarray(np.r_[boundary[0], np.quantile(distinct.values, shares), boundary[-1]])

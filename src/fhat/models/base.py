@@ -197,7 +197,8 @@ class Model(Estimator):
         """Return a copy of this model, fitted to a design that has its encoding."""
         model = self.clone()
         model._adopt(design)
-        model._fit(design)
+        with parallel.threads(self.n_jobs):
+            model._fit(design)
         return model
 
     # What subclasses use.

@@ -40,7 +40,7 @@ class PCA(Unsupervised):
     solver: Literal["auto", "exact", "randomized"] = "auto"
 
     axes_: Floats = field(init=False)
-    centre_: Floats = field(init=False)
+    mean_: Floats = field(init=False)
     """The columns' means, after any standardisation."""
     variances_: Floats = field(init=False)
     """The variance of each component's scores."""
@@ -69,10 +69,10 @@ class PCA(Unsupervised):
                 f"{count(n, 'row')} and {count(p, 'column')} have at most {count(min(n, p), 'component')}, "
                 f"and n_components asks for {m:,}."
             )
-        self.centre_ = x.mean(axis=0)
+        self.mean_ = x.mean(axis=0)
         large = m is not None and min(n, p) >= RANDOMIZED_RATIO * (m + OVERSAMPLING)
         if m is not None and (self.solver == "randomized" or (self.solver == "auto" and large)):
-            centred = x if self.standardize and not self.n_filled_ else x - self.centre_
+            centred = x if self.standardize and not self.n_filled_ else x - self.mean_
             (squares, axes), total = leading_axes(centred, m, rng), np.vdot(centred, centred)
         else:
             squares, axes = principal_axes(x)
@@ -103,7 +103,7 @@ class PCA(Unsupervised):
         """Return the scores of `X`, or of the training rows, as a table. A row that cannot be placed gets NaN."""
         with parallel.threads(self.n_jobs):
             design = self._rows(X)
-            values = design.rows.realign((design.x - self.centre_) @ self.axes_)
+            values = design.rows.realign((design.x - self.mean_) @ self.axes_)
         return pd.DataFrame(values, design.rows.index, self.get_feature_names_out())
 
     @by_partition
@@ -122,7 +122,7 @@ class PCA(Unsupervised):
             raise DataError(
                 f"Scores must be rows of at most {count(self.n_components_, 'number')}, not {scores.shape}."
             )
-        return self._in_units(self.centre_ + scores @ self.axes_[:, : scores.shape[1]].T)
+        return self._in_units(self.mean_ + scores @ self.axes_[:, : scores.shape[1]].T)
 
     def reconstruct(self, X: TableLike = None, n_components: int | None = None) -> pd.DataFrame:
         """Return the best approximation of `X`, or of the training rows, from the first `n_components` components."""
