@@ -123,6 +123,16 @@ def test_a_penalised_likelihood_equals_that_in_memory(position, model, table, cu
     assert_allclose(scores(found, table), scores(expected, table), rtol=1e-6)
 
 
+@pytest.mark.parametrize("classes", [2, 3, 4])
+def test_a_multinomial_lasso_has_one_solution_even_far_from_zero(classes, table, cut, monkeypatch):
+    monkeypatch.setattr("fhat.cluster.proxies.SAMPLE_ROWS", (60, 60))
+    frame = table.assign(k=pd.qcut(table.y, classes, labels=False), t=1e9 + table.x)
+    model = fh.Lasso("k ~ t + z + g", family="multinomial", lam=0.005)
+    expected, found = (model.clone().fit(rows) for rows in (frame, cut(frame)))
+    assert not found.check()
+    assert_allclose(found.coef_, expected.coef_, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     "model",
     [

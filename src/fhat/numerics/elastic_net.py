@@ -300,13 +300,25 @@ def in_units(
     path: Floats, lams: Floats, penalty: Penalty, centre: Floats, unit: Floats, family: str, converged: bool
 ) -> CoefficientPath:
     """Return the path whose coefficients (penalty × class × column) are of a constant and of (x − centre) / unit."""
-    if family == "multinomial":  # Without a penalty, only the differences between classes are identified.
-        path = path - path.mean(axis=1, keepdims=True) * (np.outer(lams, np.append(0, penalty.factor)) == 0)[:, None]
+    if family == "multinomial":
+        path = path - _common_part(path, lams, penalty)[:, None]
     coef = path[:, :, 1:] / unit
     intercept = path[:, :, 0] - coef @ centre
     if family == "multinomial":
         intercept -= intercept.mean(axis=1, keepdims=True)
     return CoefficientPath(lams, intercept, coef, converged)
+
+
+def _common_part(path: Floats, lams: Floats, penalty: Penalty) -> Floats:
+    """Return what to take from every class, so that of equally good solutions the one of least norm is left.
+
+    The likelihood sees only differences between classes, and the lasso is content with zero anywhere between the two
+    middle coefficients (Friedman, Hastie and Tibshirani 2010). Those differ only for an even number of classes.
+    """
+    mean, classes = path.mean(axis=1), path.shape[1]
+    low, high = np.sort(path, axis=1)[:, [(classes - 1) // 2, classes // 2]].swapaxes(0, 1)
+    is_free = np.outer(lams, np.append(0, penalty.factor)) == 0
+    return np.where(is_free, mean, np.clip(mean, low, high) if penalty.l1_ratio == 1 else 0)
 
 
 def default_lams(problem: Problem, penalty: Penalty, wide: bool, count: int = 100) -> Floats:

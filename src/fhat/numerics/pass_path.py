@@ -160,6 +160,8 @@ class PassProblem:
         problem = RowProblem.of(few.x, few.y.T, few.weights, few.offset, self.family, self.intercept)
         path = replace(problem, rough=True).solve(penalty, lams)
         intercepts = (path.intercept + path.coef @ centre)[:, :, None]
+        if self.family == "multinomial":  # What the classes share changes no probability, but it would cost digits.
+            intercepts -= intercepts.mean(axis=1, keepdims=True)
         return np.concatenate([intercepts, path.coef * unit], axis=2).reshape(len(lams), -1)
 
     def _descend(self, points: Sequence["_Point"], fallback: "_Point | None" = None, passes: int = MAX_PASSES) -> None:
