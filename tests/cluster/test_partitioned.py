@@ -123,6 +123,26 @@ def test_starts_from_a_few_rows_converge_on_all(table, cut, monkeypatch):
         assert_same(model.clone().fit(cut(table)), model.clone().fit(table))
 
 
+@pytest.mark.parametrize(("formula", "k"), [("~ far + z", 2), ("~ rare", 3)])
+def test_a_small_remote_cluster_is_found_where_the_random_rows_miss_it(formula, k, table, cut, monkeypatch):
+    monkeypatch.setattr("fhat.cluster.models.unsupervised.START_ROWS", 30)
+    frame = table.assign(far=table.x + 1e4 * (table.rare == "one"), z=table.z * 1e-3)
+    model = fh.KMeans(formula, k=k, standardize=False)
+    expected, found = (model.clone().fit(rows) for rows in (frame, cut(frame)))
+    assert found.sizes_[-1] == 1
+    assert_allclose(found.centers_, expected.centers_, atol=1e-10)
+    assert_allclose(found.silhouettes_, expected.silhouettes_, atol=1e-3)
+    with pytest.raises(fh.DataError, match="only 3 distinct rows"):
+        fh.KMeans("~ rare", k=4).fit(cut(frame))
+
+
+def test_the_clusters_do_not_depend_on_the_cuts(table, cut, monkeypatch):
+    monkeypatch.setattr("fhat.cluster.models.unsupervised.START_ROWS", 60)
+    frame, model = table[["x", "z"]].round(), fh.KMeans(k=7, n_starts=1, standardize=False)
+    one, other = (model.clone().fit(cut(frame, at)) for at in [(0, None), (0, 1, 1, 20, 390, None)])
+    assert_allclose(one.centers_, other.centers_)
+
+
 def test_order_statistics_are_exact(table, cut):
     frame = table.assign(x=np.round(table.x, 1) * 10.0 ** (table.index % 40 - 20))
     found = order_statistics(

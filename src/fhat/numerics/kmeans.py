@@ -1,5 +1,6 @@
 """K-means: greedy k-means++ starts, Lloyd's iteration with Hamerly's bounds, and Hartigan's single moves."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,14 +24,17 @@ class Partition(NamedTuple):
     """The sum of squared distances to the centres."""
 
 
-def kmeans(x: Floats, k: int, starts: int, rng: np.random.Generator) -> Partition:
+def kmeans(x: Floats, k: int, starts: int, rng: np.random.Generator, weights: Floats | None = None) -> Partition:
     """Return the best of some starts, with clusters numbered from the largest. `x` has `k` distinct rows or more.
 
-    On a large table the starts compete on a weighted sample, and the winner then converges on all the rows.
+    On a large table the starts compete on a weighted sample, and the winner then converges on all the rows. Rows
+    that come with `weights` are such a sample already.
     """
-    x, weights = frozen(x), frozen(np.ones(len(x)))
+    size = max(MIN_SUMMARY_ROWS, SUMMARY_ROWS_PER_CLUSTER * k)
+    is_large = weights is None and len(x) > 2 * size
+    x, weights = frozen(x), frozen(np.ones(len(x)) if weights is None else weights)
     rows, shares = x, weights
-    if len(x) > 2 * (size := max(MIN_SUMMARY_ROWS, SUMMARY_ROWS_PER_CLUSTER * k)):
+    if is_large:
         rows, shares = _summary(x, k, size, rng)
 
     def start(draws: Floats) -> Partition:
@@ -51,6 +55,19 @@ def nearest(x: Floats, centres: Floats) -> tuple[Ints, Floats]:
     state = _Assignment(frozen(x), frozen(np.ones(len(x))), len(centres))
     state.sweep(np.array(centres, dtype=float, order="C"), np.zeros(len(centres)))
     return state.labels, state.upper**2
+
+
+def summary_in_a_pass(rows: Parts[Floats], few: Floats, k: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Return weighted rows that stand for all: those farthest from some rough centres, and of the rest a random `few`.
+
+    Those alone would miss a small, remote cluster, or a rare level.
+    """
+    rough, most = _seed(frozen(few), frozen(np.ones(len(few))), rng.random((k, 1))), len(few) // 4
+    far = rows.total(lambda x: _Farthest.of(x, nearest(x, rough)[1], most))
+    usual = few[nearest(few, rough)[1] <= far.bar]
+    remote = far.x[np.lexsort(far.x.T)]  # In an order that does not depend on the parts.
+    shares = np.full(len(usual), (len(rows) - len(remote)) / len(usual))
+    return np.vstack([usual, remote]), np.append(shares, np.ones(len(remote)))
 
 
 def converge_in_passes(rows: Parts[Floats], centres: Floats) -> tuple[Floats, Ints, Floats]:
@@ -101,6 +118,26 @@ def _summary(x: Floats, k: int, size: int, rng: np.random.Generator) -> tuple[Fl
     return frozen(x[drawn]), frozen(1 / chances[drawn])
 
 
+@dataclass(frozen=True)
+class _Farthest:
+    """The rows whose squared distances exceed `bar`, which is the least that leaves no more than `most`."""
+
+    x: Floats
+    squares: Floats
+    bar: float
+    most: int
+
+    @classmethod
+    def of(cls, x: Floats, squares: Floats, most: int, bar: float = 0.0) -> "_Farthest":
+        if len(x) > most:
+            bar = max(bar, np.partition(squares, -most - 1)[-most - 1])
+        return cls(x[squares > bar], squares[squares > bar], bar, most)
+
+    def __add__(self, other: "_Farthest") -> "_Farthest":
+        x, squares = np.vstack([self.x, other.x]), np.append(self.squares, other.squares)
+        return _Farthest.of(x, squares, self.most, max(self.bar, other.bar))
+
+
 class _Assignment:
     """Rows' clusters, with bounds on their distances to their own centre and to any other (Hamerly 2010)."""
 
@@ -132,11 +169,8 @@ def _lloyd(rows: Parts[_Assignment], centres: Floats) -> None:
     """Move `centres`, a pass at a time, until they stay. Bounds save work only in memory, where they are kept."""
     drift = np.zeros(len(centres))
     for _ in range(MAX_PASSES):
-        sums, spare, label = (
-            rows.total(lambda part: part.sweep(centres, drift)),
-            centres[:0].copy(),
-            np.empty(0, np.int64),
-        )
+        sums = rows.total(lambda part: part.sweep(centres, drift))
+        spare, label = centres[:0].copy(), np.empty(0, np.int64)
         if (sums[:, -1] < 0.5).any():
             _, spare, label = max(rows.total(lambda part: part.worst_served(centres)), key=lambda found: found[0])
         _recentre(frozen(spare), label, sums[None], centres, drift)

@@ -1,6 +1,7 @@
 """Principal components from condensed rows, and k-means with a pass an iteration."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fhat.cluster.condensing import as_design, condense
 from fhat.cluster.models.linear import adopted, require_long
 from fhat.cluster.partitions import Partitions
 from fhat.cluster.proxies import Stream
+from fhat.core.arrays import Floats
 from fhat.design.design import Design
 from fhat.models.unsupervised import PCA, KMeans
 from fhat.numerics import kmeans
@@ -44,11 +46,22 @@ def fit_kmeans(model: KMeans, rows: Partitions) -> KMeans:
     model.constant_ = tuple(
         name for name, span in zip(blueprint.names, np.ptp(whole.x, axis=0), strict=True) if not span
     )
-    (k,) = model._candidates(x)
+    k = cast(int, model.k)
     stream = np.random.default_rng([int(np.random.default_rng(model.random_state).integers(2**63)), k])
-    start = kmeans.kmeans(x, k, model.n_starts, stream).centres
+    summary, shares = (x, None) if len(x) == len(rows) else kmeans.summary_in_a_pass(parts, x, k, stream)
+    model._candidates(summary)  # Refuses too few distinct rows.
+    start = kmeans.kmeans(summary, k, model.n_starts, stream, shares).centres
     model.means_, vars(model)["sizes_"], model.within_ = kmeans.converge_in_passes(parts, start)
     model.spread_ = whole.x.std(axis=0, ddof=1)
-    model.silhouettes_ = silhouettes(x, kmeans.nearest(x, model.means_)[0], stream)
+    model.silhouettes_ = _silhouettes(x, summary, model.means_, stream)
     model._warn(model.check())
     return model
+
+
+def _silhouettes(few: Floats, summary: Floats, centres: Floats, rng: np.random.Generator) -> Floats:
+    """Measure each cluster on its rows among the random `few`; or if it has none there, among the `summary`."""
+    labels, others = (kmeans.nearest(x, centres)[0] for x in (few, summary))
+    missed, widths = ~np.isin(others, labels), np.full(len(centres), np.nan)
+    found, labels = np.unique(np.append(labels, others[missed]), return_inverse=True)
+    widths[found] = silhouettes(np.vstack([few, summary[missed]]), labels, rng)
+    return widths
