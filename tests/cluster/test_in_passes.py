@@ -86,7 +86,7 @@ def test_a_sample_of_distinct_values_is_fair_and_merges(kind):
     assert_array_equal(Distinct.of(np.tile(every[:MAX_DISTINCT], 3)).values, every[:MAX_DISTINCT])
 
 
-@pytest.mark.parametrize("exact_cells", [0, 2**24])
+@pytest.mark.parametrize("exact_cells", [0, 2**23])
 def test_knots_among_very_many_values_equal_those_in_memory(cut, exact_cells, monkeypatch):
     monkeypatch.setattr("fhat.numerics.distinct.EXACT_CELLS", exact_cells)
     rng = np.random.default_rng(1)

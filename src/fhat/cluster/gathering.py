@@ -14,23 +14,14 @@ from fhat.cluster.clients import check_workers
 from fhat.cluster.dealing import GROUP, TIME, labels_mark
 from fhat.cluster.partitions import MarkedRows, Partitions, Step, refusal, run_pass, strata_of, with_classes
 from fhat.core.arrays import Bools
-from fhat.core.errors import DataError, count, listing, silence, warn
+from fhat.core.errors import DataError, count, listing, silence
 from fhat.design.bases import BASES
 from fhat.design.expressions import Call, columns_in, label, walk
 from fhat.design.factor import Factor, Values
 from fhat.design.formula import Formula
 from fhat.design.rows import Rows
-from fhat.design.sample import (
-    Missing,
-    Sample,
-    Task,
-    context_column,
-    instants_of,
-    read_columns,
-    usable,
-    weights_of,
-    with_response,
-)
+
+XX(Missing, Sample, Task, context_column, instants_of, read_columns, usable, weights_of, with_response)
 from fhat.design.table import Source, Table
 from fhat.models.base import Model
 from fhat.resample.folds import CV, group_and_time
@@ -87,7 +78,7 @@ def census(
         cause = f", as the others have gaps in {listing(gaps, last='or')}" if lost else ""
         raise DataError(f"Only {count(n, 'row')} of {total:,} can be used{cause}, and a model needs at least 2.")
     if lost:
-        warn(f"fhat dropped {count(lost, 'row')} of {total:,} with gaps in {listing(gaps)}.")
+        warn_of_dropped(lost, total, gaps, columns_in(formula.response))
     with silence():  # The model checks its options against a row or two of each class.
         few = pd.concat([example.rows for example in examples.values()] * 2)
         text = str(formula).removeprefix(str(formula.response) if model.task == "unsupervised" else "")

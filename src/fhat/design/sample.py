@@ -1,5 +1,6 @@
 """The rows to learn from: checked, complete, and not yet encoded, so that nothing has been learned from them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -202,11 +203,12 @@ def _report_gaps(gaps: dict[str, Bools], keep: Bools, outcome: Table) -> None:
         raise DataError(
             f"Every row has a gap (NaN), in {listing(worst, last='or')}: fill them, or leave those columns out."
         )
-    lost = int(np.logical_or.reduce(list(gaps.values())).sum())
-    remedy = (
-        ' Pass missing="impute" to keep those that have a response.' if gaps.keys() - outcome.columns.keys() else ""
-    )
-    warn(f"fhat dropped {count(lost, 'row')} of {len(keep):,} with gaps in {listing(gaps)}.{remedy}")
+    warn_of_dropped(int(np.logical_or.reduce(list(gaps.values())).sum()), len(keep), gaps, outcome.columns)
+
+
+def warn_of_dropped(lost: int, total: int, columns: Collection[str], targets: Collection[str]) -> None:
+    remedy = ' Pass missing="impute" to keep those that have a response.' if set(columns) - set(targets) else ""
+    warn(f"fhat dropped {count(lost, 'row')} of {total:,} with gaps in {listing(columns)}.{remedy}")
 
 
 def _numbers(values: Values, name: str) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from fhat.core.arrays import Array, Floats
 
 MAX_DISTINCT = 2**16  # The quantiles of so many are off by about 0.002 in probability.
-EXACT_CELLS = 2**24
+EXACT_CELLS = 2**23
 
 
 def distinct_kept(n: int, columns: int = 1, sampled: int = MAX_DISTINCT) -> int:
@@ -29,7 +29,9 @@ class Distinct:
     def of(cls, x: Floats, size: int = MAX_DISTINCT) -> "Distinct":
         x = x + 0.0  # Minus zero is zero.
         if len(x) <= size:
-            return cls(np.unique(x), size)
+            x.sort()
+            firsts = np.append(True, x[1:] != x[:-1])[: len(x)]
+            return cls(x if firsts.all() else x[firsts], size)
         # Unless many rows are tied, the least hashes are among these, and the rest need no sorting.
         values = np.unique(x[_hashes(x) <= min(int(1.1 * size / len(x) * 2**64), 2**64 - 1)])
         values = values if len(values) >= size else np.unique(x)
