@@ -20,8 +20,18 @@ from fhat.design.expressions import Call, columns_in, label, walk
 from fhat.design.factor import Factor, Values
 from fhat.design.formula import Formula
 from fhat.design.rows import Rows
-
-XX(Missing, Sample, Task, context_column, instants_of, read_columns, usable, weights_of, with_response)
+from fhat.design.sample import (
+    Missing,
+    Sample,
+    Task,
+    context_column,
+    instants_of,
+    read_columns,
+    usable,
+    warn_of_dropped,
+    weights_of,
+    with_response,
+)
 from fhat.design.table import Source, Table
 from fhat.models.base import Model
 from fhat.resample.folds import CV, group_and_time
