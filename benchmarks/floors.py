@@ -31,7 +31,7 @@ LEAST_WORK: dict[str, Callable[[int, int], tuple[str, float, float]]] = {
     "gam": lambda n, p: ("a cross-product of four splines a term", n * (4 * p) ** 2, 8 * n * p),
     "tree-cv": lambda n, p: ("a scan of each column at each depth", 0, FITS * log2(n / 5) * n * p * 12),
     "forest": lambda n, p: ("a scan of six columns at each depth", 0, 100 * log2(n / 5) * 0.632 * n * 6 * 12),
-    "boosting": lambda n, p: ("histograms of the root and the smaller halves", 0, 200 * 3 * n * p * (1 + 16)),
+    "boosting": lambda n, p: ("bins and gradients of the root and the smaller halves", 0, 200 * 3 * n * (p + 16)),
     "svm": lambda n, p: ("a kernel column for half the rows", n / 2 * n * 2 * p, n / 2 * n * 4),
     "knn-cv": lambda n, p: ("each distance, in single precision", n * n * (1 - 1 / FOLDS) * p, 0),
     "kmeans": lambda n, p: ("an assignment a start", 10 * 20 * 2 * n * p, 10 * 8 * n * p),

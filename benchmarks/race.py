@@ -31,7 +31,7 @@ PEERS = {  # the fastest first; "intel" is scikit-learn-intelex
     "gam": ["mgcv"],
     "tree-cv": ["rpart"],
     "forest": ["intel", "sklearn", "ranger"],
-    "boosting": ["lightgbm", "xgboost", "sklearn"],
+    "boosting": ["sklearn", "xgboost", "lightgbm"],
     "svm": ["intel", "sklearn"],
     "knn-cv": ["intel", "faiss", "sklearn"],
     "kmeans": ["sklearn", "intel", "faiss"],
