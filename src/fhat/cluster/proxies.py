@@ -137,13 +137,13 @@ class Streamed(Proxy):
 
 
 @dataclass(frozen=True)
-class StandIn(Streamed):
+class CondensedDesign(Streamed):
     """The condensed rows of each label, as a design that any least-squares path can be fitted to and tuned on."""
 
     roots: Sequence[Root] = field(kw_only=True)
 
     @classmethod
-    def of(cls, rows: Partitions, encoding: Encoding) -> "StandIn":
+    def of(cls, rows: Partitions, encoding: Encoding) -> "CondensedDesign":
         blueprint, roots = condense(rows, encoding)
         design = as_design(roots, blueprint, rows.resampled)
         return cls(design.sample, blueprint, design.x, real=rows, roots=roots)

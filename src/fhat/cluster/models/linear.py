@@ -9,7 +9,7 @@ from fhat.cluster.blueprints import encoding_of
 from fhat.cluster.condensing import condense
 from fhat.cluster.dealing import dealt
 from fhat.cluster.partitions import Partitions, refusal
-from fhat.cluster.proxies import StandIn, Streamed
+from fhat.cluster.proxies import CondensedDesign, Streamed
 from fhat.core.arrays import Floats
 from fhat.core.records import Finding
 from fhat.design.blueprint import Blueprint
@@ -82,7 +82,7 @@ def fit_path(model: Any, rows: Partitions) -> Any:
         rows = dealt(rows, model.cv, model.random_state)
     if getattr(model, "family", "gaussian") != "gaussian":
         return model.fitted_on(Streamed.of(rows, encoding_of(model)))
-    design = StandIn.of(rows, encoding_of(model))
+    design = CondensedDesign.of(rows, encoding_of(model))
     sizes = np.array([root.n for root in design.roots])
     require_long(min((sizes[train].sum() for train, _ in rows.splits), default=len(rows)), design.blueprint)
     return model.fitted_on(design)
