@@ -43,8 +43,9 @@ def test_the_cluster_listens_on_loopback_only(client):
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     ports = [each for process in processes for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
     assert {each.laddr.ip for each in ports} == {"127.0.0.1"}
-    with pytest.raises(HTTPError, match="404"):
+    with pytest.raises(HTTPError, match="404") as refusal:
         build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{client.cluster.scheduler.http_server.port}/status")
+    refusal.value.close()
 
 
 def test_workers_leave_ctrl_c_to_their_client(client):

@@ -29,7 +29,8 @@ def _hints(cls: type) -> dict[str, Any]:
 def _fits(value: Any, hint: Any) -> bool:
     if type(value) is hint or hint is Any:
         return True
-    hint = getattr(hint, "__value__", hint)
+    if get_origin(hint) is None:  # A subscripted alias has a value too, but one without its arguments.
+        hint = getattr(hint, "__value__", hint)
     origin, arguments = get_origin(hint) or hint, get_args(hint)
     if hasattr(origin, "__value__"):  # NumPy's NDArray is an alias, in some versions.
         return _fits(value, origin.__value__[arguments])
