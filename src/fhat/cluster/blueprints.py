@@ -111,8 +111,7 @@ class _Counts:
         if strict and reference not in (None, *counts):
             hint = suggestion(str(reference), counts, "levels")
             raise FormulaError(f"In {self.name}, there is no level {reference!r}. {hint}")
-        labels = sorted(counts, key=lambda label: label != reference)
-        return Levels(tuple(labels), np.array([counts[label] for label in labels]) / max(sum(counts.values()), 1))
+        return Levels.of_counts(counts, reference)
 
 
 def _imputation(rows: Partitions, blueprint: Blueprint) -> Imputation:

@@ -162,11 +162,12 @@ class Partitions:
         changes = {"dropped": 0, "splits": UNDEALT, "resampled": True, "origin": (self, k)}
         return self.then(step, classes=classes, counts=counts[:, present], **changes)
 
-    def pool(self, errors: Floats, variance: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    def pool(self, errors: Floats, squares: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """From errors (split × candidate) and each split's held-out weight, return each candidate's error and se.
 
-        The `variance` of the held-out rows' losses is read only where there is one split.
+        The sums of the `squares` of the held-out rows' losses count only where there is one split.
         """
+        variance = np.maximum(squares[0] / weights[0] - errors[0] ** 2, 0)
         if (n := len(self.splits)) == 1:
             return errors[0], np.sqrt(variance / max(self.label_counts()[self.splits.held_out].sum() - 1, 1))
         return pool(errors, variance, Splits(n, np.arange(n)[:, None], repeats=self.splits.repeats), weights)

@@ -68,7 +68,7 @@ def held_out_errors(
         sums, squares, sizes = np.zeros(shape), np.zeros(shape), np.zeros(len(fits))
         for k, held in held_out(splits, sample):
             own = sample.take(held)
-            weights = np.ones(len(own)) if own.rows.weights is None else own.rows.weights
+            weights = own.rows.row_weights
             losses = np.array([loss(own.y, scores_of(fit, own)) for fit in fits[k]], float)
             sums[k], squares[k], sizes[k] = losses @ weights, losses**2 @ weights, weights.sum()
         return sums, squares, sizes
@@ -76,4 +76,4 @@ def held_out_errors(
     sums, squares, sizes = rows.summarise(totals)
     errors = sums / sizes[:, None]
     errors[[[fit is None for fit in split] for split in fits]] = np.nan
-    return errors, *rows.pool(errors, np.maximum(squares[0] / sizes[0] - errors[0] ** 2, 0), sizes)
+    return errors, *rows.pool(errors, squares, sizes)

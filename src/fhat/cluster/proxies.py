@@ -128,7 +128,7 @@ class Streamed(Proxy):
             weights, sums, squares = self._losses(paths, grid, loss, is_squared)
         with np.errstate(over="ignore", invalid="ignore"):  # A wild candidate has an infinite error, and loses.
             errors = sums / weights[:, None]
-            error, se = self.real.pool(errors, np.maximum(squares[0] / weights[0] - errors[0] ** 2, 0), weights)
+            error, se = self.real.pool(errors, squares, weights)
         return pd.DataFrame({"error": error, "se": se}, index=grid.index)
 
     def _losses(self, paths: Sequence["_Path"], grid: Grid, loss: Loss, is_squared: bool) -> tuple[Floats, ...]:

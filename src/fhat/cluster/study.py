@@ -19,7 +19,7 @@ from fhat.cluster.partitions import Partitions, draw, run_pass
 from fhat.core import progress
 from fhat.core.arrays import Array, Ints
 from fhat.core.errors import DataError, count, listing, warn
-from fhat.core.estimator import check_number
+from fhat.core.estimator import check_number, check_seed
 from fhat.core.memory import require_memory
 from fhat.design.imputation import Imputation
 from fhat.design.sample import Sample
@@ -61,8 +61,7 @@ class WholeTable:
             raise DataError(f"Of Dask's collections, the table must be a DataFrame, not a {type(frame).__name__}.")
         size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(len(frame.columns), 1)) if size is None else size
         check_number("sample", size, 100, whole=True)
-        if seed is not None:
-            check_number("random_state", seed, 0, whole=True)
+        check_seed(seed)
         check_workers()
         self.frames = frame.to_delayed()
         with progress.stage("Drawing a sample"):

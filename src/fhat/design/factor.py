@@ -79,6 +79,10 @@ class Levels:
         for label, count in zip(factor.labels, factor.counts().tolist(), strict=True):
             if count:
                 counts[label] = counts.get(label, 0) + count
+        return cls.of_counts(counts, reference)
+
+    @classmethod
+    def of_counts(cls, counts: dict[str, int], reference: str | None) -> "Levels":
         labels = sorted(counts, key=lambda label: label != reference)
         return cls(tuple(labels), np.array([counts[label] for label in labels]) / max(sum(counts.values()), 1))
 
