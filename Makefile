@@ -10,7 +10,8 @@ FLOORS_TESTS := tests/tables tests/io/test_read.py tests/io/test_labelled.py tes
 
 .PHONY: setup demo test bounds floors lint docs bench lock
 
-setup: $(READY)  # Compiles a study's kernels on all the cores, as `pip install` does.
+setup: $(READY)  # Compiles the modules and a study's kernels, as `pip install` does.
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m fhat.studies.rehearsal
 
 $(READY): pyproject.toml requirements.lock
