@@ -40,6 +40,17 @@ def test_leaving_one_out_equals_the_refits(group):
         assert error == pytest.approx(np.average(losses, weights=weights), rel=1e-5)
 
 
+def test_one_large_group_among_many_rows_is_left_out_as_by_a_refit():
+    x, y, _ = problem(600, 2)
+    group = np.r_[[0] * 20, np.arange(580) // 5 + 1]
+    model = fh.KernelRidge(kernel="rbf", gamma=0.05, lam=[1e-4, 0.01], **PLAIN).fit(x, y, group=group)
+    covariance, losses = RBF(10**0.5)(x) + 1e4, []  # A vague constant stands for the intercept.
+    for out in np.equal.outer(np.unique(group), group):
+        coef = np.linalg.solve(covariance[~out][:, ~out] + 6 * np.eye(np.sum(~out)), y[~out])
+        losses += list((covariance[out][:, ~out] @ coef - y[out]) ** 2)
+    assert model.tuning_["error"][0.01] == pytest.approx(np.mean(losses), rel=1e-5)
+
+
 @pytest.mark.parametrize("name", ["rbf", "matern"])
 @pytest.mark.parametrize("terms", [None, np.array([0, 1, 1])])
 def test_the_evidence_has_the_gradient_that_it_states(name, terms):

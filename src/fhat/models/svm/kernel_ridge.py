@@ -29,8 +29,7 @@ from fhat.resample.tuning import UNTUNED, Grid, PathPredictor, PathValidation, R
 
 PENALTIES = np.geomspace(1e3, 1e-8, 34)  # Over the number of rows.
 FOLDS = 5  # For rows that cannot be left out one at a time.
-SMALL_GROUP = 4
-"""Where the average row's group is no larger, as with a few duplicate rows, each group is left out by formula."""
+LARGEST_GROUP = 200  # Leaving out a larger one by formula can cost more than refitting.
 
 
 @record
@@ -163,7 +162,7 @@ class KernelRidge(Supervised):
         metric, rows = self.metric_named(self._loss_name, self.response_), design.rows
         by_row = self.cv is None or (isinstance(self.cv, str) and self.cv == "loo")
         _, groups, sizes = np.unique(_units(rows), return_inverse=True, return_counts=True)
-        if by_row and rows.time is None and len(sizes) > 1 and np.mean(sizes[groups]) <= SMALL_GROUP:
+        if by_row and rows.time is None and _are_small(sizes):
             scores = np.concatenate([solution.path.leave_one_out(groups) for solution in solutions]) + _offset(design)
             error, variance = metric.error(design.y, scores, design.row_weights)
             return tuning_of(grid, error, np.sqrt(variance / (len(sizes) - 1)), self.rule)
@@ -196,6 +195,12 @@ class KernelRidge(Supervised):
 def _units(rows: Rows) -> Ints:
     """Return the groups, or else the identities, which copies of a row share."""
     return rows.id if rows.group is None else rows.group
+
+
+def _are_small(sizes: Ints) -> bool:
+    """Whether the average row's group is a few rows or a hundredth of all, and so barely sways the relevances."""
+    usual = np.average(sizes, weights=sizes)
+    return bool(len(sizes) > 1 and usual <= max(4, sizes.sum() / 100) and sizes.max() <= LARGEST_GROUP)
 
 
 def _shared_labels(rows: Rows) -> list[Ints]:

@@ -16,6 +16,7 @@ import numpy as np
 from fhat.core.arrays import Array, Floats, Ints, blocks
 from fhat.core.kernel import kernel
 from fhat.core.records import record
+from fhat.numerics.linalg.tiles import prefetch_ahead
 
 KNOTS = 16
 BLOCK_CELLS = 2**15
@@ -102,12 +103,15 @@ def embed(cells: Cells, rows: Ints, slopes: Array, table: Array, stride: int, ou
     value, slot, share = cells
     dimension, columns = slopes.shape
     for i, row in enumerate(rows):
-        for j in range(columns):
-            low = np.uint64(slot[row, j])
-            high = low + np.uint64(stride * (share[row, j] > 0))
-            z, part = value[row, j], share[row, j]
-            for d in range(dimension):
-                out[i, d * columns + j] = z * slopes[d, j] + table[low, d] + part * (table[high, d] - table[low, d])
+        prefetch_ahead(value, rows, i)
+        prefetch_ahead(slot, rows, i)
+        prefetch_ahead(share, rows, i)
+        for d in range(dimension):
+            for j in range(columns):
+                low, part = np.uint64(slot[row, j]), share[row, j]
+                high = low + np.uint64(stride * (part > 0))
+                height = table[low, d] + part * (table[high, d] - table[low, d])
+                out[i, np.uint64(d * columns + j)] = value[row, j] * slopes[d, j] + height
 
 
 @kernel(reorder=True, inner=True)
@@ -118,12 +122,11 @@ def pull_back(cells: Cells, rows: Ints, slopes: Array, table: Array, stride: int
     slopes[:] = 0
     table[:] = 0
     for i, row in enumerate(rows):
-        for j in range(columns):
-            low = np.uint64(slot[row, j])
-            high = low + np.uint64(stride * (share[row, j] > 0))
-            z, part = value[row, j], share[row, j]
-            for d in range(dimension):
-                gradient = by_out[i, d * columns + j]
-                slopes[d, j] += z * gradient
+        for d in range(dimension):
+            for j in range(columns):
+                low, part = np.uint64(slot[row, j]), share[row, j]
+                high = low + np.uint64(stride * (part > 0))
+                gradient = by_out[i, np.uint64(d * columns + j)]
+                slopes[d, j] += value[row, j] * gradient
                 table[low, d] += gradient - part * gradient
                 table[high, d] += part * gradient

@@ -38,9 +38,10 @@ class RidgePath:
         sizes = np.bincount(groups)[groups[order]]
         for size in np.unique(sizes).tolist():
             members = order[sizes == size].reshape(-1, size)
-            for part in blocks(len(members), 1 + 4096 // size**2):
+            for part in blocks(len(members), 1 + 256 // size):
                 rows = members[part]
-                products = (values[rows][:, :, None] * values[rows][:, None]).reshape(rows.size * size, -1) @ inverses
+                own = values[rows]
+                products = np.array([(own * own[:, [i]]).reshape(rows.size, -1) @ inverses for i in range(size)])
                 hat = (1 + products.T.reshape(-1, len(rows), size, size)) * self.shares[rows][:, None]
                 room = (1 + np.finfo(float).eps) * np.eye(size) - hat
                 residuals[:, rows] = np.linalg.solve(room, residuals[:, rows, None])[..., 0]

@@ -49,25 +49,19 @@ class KernelFunction:
         if self.name == "rbf":
             _decay(products.reshape(-1), float(self.gamma))
         elif self.name == "matern":
-            distances = self._matern_distances(products)
-            products[:] = distances
-            _decay(products.reshape(-1), 1.0)
-            products *= np.add(distances, 1, out=distances)
+            _matern(products.reshape(-1), float(self.gamma), np.empty(0))
         elif self.name == "poly":
             _power(products.reshape(-1), float(self.gamma), float(self.coef0), int(self.degree))
         return products
 
     def with_slopes(self, squares: Floats) -> tuple[Floats, Floats]:
-        """Return a radial kernel at these squared distances, and its slope in them."""
-        values = self.of_products(squares.copy())
+        """Turn squared distances into a radial kernel, in place, and return also its slope in them."""
         if self.name == "rbf":
+            values = self.of_products(squares)
             return values, -self.gamma * values
-        return values, -1.5 * self.gamma * values / (1 + self._matern_distances(squares))
-
-    def _matern_distances(self, squares: Floats) -> Floats:
-        distances = np.fmin(squares, 1e4 / self.gamma)  # The kernel is nothing by then, and overflows end here.
-        distances *= 3 * self.gamma
-        return np.asarray(np.sqrt(np.abs(distances, out=distances), out=distances))
+        slopes = np.empty_like(squares)
+        _matern(squares.reshape(-1), float(self.gamma), slopes.reshape(-1))
+        return squares, slopes
 
     def matrix(self, rows: Floats, out: Floats | None = None) -> Floats:
         """Return the kernel of each row with each."""
@@ -114,6 +108,18 @@ def _decay(values: Floats, gamma: float) -> None:
     """Replace each d by exp(−γd)."""
     for i in range(len(values)):
         values[i] = _decayed(values[i], gamma)
+
+
+@kernel(reorder=True)
+def _matern(values: Floats, gamma: float, slopes: Floats) -> None:
+    """Replace each squared distance by Matérn's kernel, and note its slope if `slopes` has room."""
+    for i in range(len(values)):
+        square = 3 * gamma * abs(values[i])
+        r = np.sqrt(square if square < 3e4 else 3e4)  # The kernel is nothing by then, and overflows end here.
+        decay = _decayed(r, 1.0)
+        values[i] = (1 + r) * decay
+        if len(slopes):
+            slopes[i] = -1.5 * gamma * decay
 
 
 @kernel(reorder=True)
