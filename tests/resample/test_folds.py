@@ -3,7 +3,7 @@ import pytest
 from sklearn.model_selection import RepeatedKFold
 
 import fhat as fh
-from fhat.resample.folds import Splits, split, stratified_folds
+from fhat.resample.folds import SomeFolds, Splits, split, stratified_folds
 
 
 def sample_of(d, formula="y ~ x", model=fh.OLS, **context):
@@ -27,7 +27,7 @@ def test_a_fold_follows_from_the_class_and_the_position_in_it():
     assert (stratified_folds(strata, 5, (1,)) != stratified_folds(strata, 5, (2,))).any()
 
 
-@pytest.mark.parametrize("cv", [5, 0.3, "loo", fh.Folds(4, repeats=2)], ids=str)
+@pytest.mark.parametrize("cv", [5, 0.3, "loo", fh.Folds(4, repeats=2), SomeFolds(5, 2)], ids=str)
 def test_groups_and_bootstrap_copies_stay_together(cv, d):
     rng = np.random.default_rng(0)
     grouped = sample_of(d, "sold ~ x", fh.Logistic, group=rng.integers(25, size=len(d)))
@@ -38,7 +38,7 @@ def test_groups_and_bootstrap_copies_stay_together(cv, d):
             assert not set(unit[train]) & set(unit[test])
 
 
-@pytest.mark.parametrize("cv", [5, 0.3, "loo"], ids=str)
+@pytest.mark.parametrize("cv", [5, 0.3, "loo", SomeFolds(5, 2)], ids=str)
 def test_no_split_learns_from_the_future_even_inside_a_fold(cv, d):
     time = np.random.default_rng(0).integers(30, size=len(d))
     sample = sample_of(d, time=time)

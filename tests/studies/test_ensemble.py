@@ -84,3 +84,17 @@ def test_overconfident_probabilities_are_calibrated_and_good_ones_left_alone():
     best = log_loss(study.fitted("Logistic"))
     assert log_loss(study.model_of("Logistic")) == best
     assert log_loss(study.model_of("NaiveBayes")) < 1.01 * best < log_loss(study.fitted("NaiveBayes")) / 1.3
+
+
+@pytest.mark.parametrize(("budget", "is_ample", "networks"), [(None, True, 5), (1e4, True, 5), (1e4, False, 2)])
+def test_the_folds_test_two_networks_and_five_are_handed_over_if_there_is_time(
+    d, tmp_path, monkeypatch, budget, is_ample, networks
+):
+    if not is_ample:
+        monkeypatch.setattr("fhat.studies.contest.budget.STEADYING", 1e12)
+    found = fh.study(d, "y", models=["NeuralNet"], cv=2, budget=budget)
+    assert len(found.outcomes["NeuralNet"].candidate.model.clone().fit(d[["x"]], d.y).fit_.parameters) == 2
+    found.model.save(tmp_path / "model.fhat")
+    loaded = fh.load(tmp_path / "model.fhat")
+    assert len(loaded.model_.fit_.parameters) == networks
+    assert_allclose(loaded.clone().fit(d).predict(d), found.model.predict(d))

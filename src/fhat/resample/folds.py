@@ -47,6 +47,14 @@ class Folds:
     time: ColumnLike = None
 
 
+@record
+class SomeFolds:
+    """Only `kept` of `k` folds, where a rough answer will do."""
+
+    k: int
+    kept: int
+
+
 def group_and_time(cv: CV, group: ColumnLike = None, time: ColumnLike = None) -> tuple[ColumnLike, ColumnLike]:
     """Return the group and the time that were given, or else those that `cv` names."""
     if not isinstance(cv, Folds):
@@ -89,6 +97,11 @@ class Splits:
 
     def __iter__(self) -> Iterator[tuple[Ints, Ints]]:
         return (self[k] for k in range(len(self)))
+
+    def last(self, k: int) -> "Splits":
+        """Return only the last `k` splits. For rows in time order, they are the most telling."""
+        trains, tests = zip(*(self[at] for at in range(len(self))[-k:]), strict=True)
+        return Splits(self.n, tests, trains)
 
     @cached_property
     def held_out(self) -> Ints:
@@ -138,6 +151,8 @@ def split(cv: CV, sample: Sample, seed: Seed = 0) -> Splits:
     match cv:
         case Folds(k, repeats=repeats):
             return _k_fold(rows, strata, k, repeats, seed)
+        case SomeFolds(k, kept):
+            return _k_fold(rows, strata, k, 1, seed).last(kept)
         case numbers.Integral():
             return _k_fold(rows, strata, int(cv), 1, seed)
         case numbers.Real():

@@ -131,7 +131,7 @@ class StudyResult(Summarised):
             return self.model
         check_choice("name", name, self.outcomes)
         outcome = self.outcomes[name]
-        model = self.model.clone(model=outcome.candidate.steadied or outcome.candidate.model)
+        model = self.model.clone(model=outcome.candidate.final)
         if outcome.folds < len(self.splits):
             return model.fit(self.data.table)
         with parallel.threads(model.n_jobs), progress.listen(None):

@@ -204,7 +204,7 @@ def study(
         with progress.stage("Fitting the recommended model"), progress.listen(None):
             asked: dict[str, Any] = vars(question) | {"kinds": question.kinds or None, "positive": data.positive}
             asked["metric"] = None if callable(metric) else metric
-            final = chosen.candidate.model if budget else chosen.candidate.steadied or chosen.candidate.model
+            final = chosen.candidate.final if clock.is_ample() else chosen.candidate.model
             model = Recommended(final, **asked, cv=cv, random_state=random_state, n_jobs=n_jobs)
             model.finish(criterion, chosen.scores, chosen.candidate.stream, verdict.interval, hurried=bool(budget))
         found = outliers.with_outliers(found, criterion, outcomes, verdict, clock)

@@ -32,7 +32,6 @@ from fhat.numerics.trees.bins import BINS
 from fhat.numerics.trees.boosting import Booster
 from fhat.numerics.trees.boosting.gradient import GradientBooster
 from fhat.numerics.trees.boosting.rules import BEST, Settings
-from fhat.resample.folds import Splits
 from fhat.resample.tuning import PathValidation
 
 EXACT_ROWS = 1024
@@ -136,10 +135,7 @@ class Boosting(Stagewise):
         if self.cv is not None or self.cuts_ == "best":
             return validation
         splits = validation.splits
-        # Rows in time order have their most telling folds last.
-        kept = [splits[k] for k in range(len(splits))[-math.ceil(HELD_OUT_ROWS / splits.sizes.mean()) :]]
-        trains, tests = zip(*kept, strict=True)
-        return replace(validation, splits=Splits(splits.n, tests, trains))
+        return replace(validation, splits=splits.last(math.ceil(HELD_OUT_ROWS / splits.sizes.mean())))
 
     def _booster(self, design: Design, seed: int) -> Booster:
         objective, y = self._objective(design)

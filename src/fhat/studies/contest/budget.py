@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 REPORT_SHARE = 0.15
 GROWTH = 1.5  # A fit's time is taken to grow as this power of its rows.
+STEADYING = 5  # A steadied model takes up to about so many times as long as the one that the folds tested.
 
 
 @dataclass
@@ -27,6 +28,10 @@ class Budget:
     def usable(self) -> float:
         """Return the seconds that are left for fitting."""
         return self.left() - REPORT_SHARE * (self.seconds or 0)
+
+    def is_ample(self) -> bool:
+        """Whether there is time to fit the steadied model, whichever candidates it is made of."""
+        return self.usable() > STEADYING * sum(self.refits.values())
 
     def affordable(self, names: list[str]) -> list[str]:
         """Return as many of these candidates as can all be refitted in time, taken in their order."""

@@ -33,7 +33,7 @@ from fhat.models.trees import (
     TreeClassifier,
     TreeRegressor,
 )
-from fhat.resample.folds import Seed, Splits
+from fhat.resample.folds import Seed, SomeFolds, Splits
 from fhat.studies.criterion import Criterion
 from fhat.studies.forecasting.forecasts import naive_forecasts, trend_models
 from fhat.studies.table.data import MANY_ROWS, SKEWED, StudyData
@@ -47,6 +47,7 @@ PLAIN = (BASELINE, "OLS", "Logistic", "Cox")  # What the others are measured aga
 UNBLENDED = (BASELINE, "Tree", "KNN", "NaiveBayes", "OLS (log)", "Lasso (log)")
 SMALL_COUNT = 10
 FINAL_RUNS, MAX_RERUN_ROWS = 3, 50_000
+ROUGH_FOLDS, MAX_ROUGH_ROWS = 2, 5000  # On more rows, boosting takes no more folds than that by itself.
 MAX_TREND_COLUMNS = 1000
 QUICK_FIT = 2e9  # Rows × coefficients², for a trial fit that no budget need count.
 
@@ -67,7 +68,11 @@ class Candidate:
     members: Mapping[str, float] | None = None
     """For the ensemble, the weight of each candidate in it."""
     steadied: Supervised | None = None
-    """The model to hand over, if it averages out some of the randomness of `model`. That can only lower its error."""
+    """The model to hand over, if it averages out some of the randomness of `model`, and so should err a little less."""
+
+    @property
+    def final(self) -> Supervised:
+        return self.steadied or self.model
 
 
 def _catalogue(data: StudyData, splits: Splits) -> Iterator[Candidate]:
@@ -245,10 +250,19 @@ def candidates(criterion: Criterion, models: Any, seed: Seed) -> list[Candidate]
 
 
 def _steadied(candidate: Candidate, data: StudyData) -> Candidate:
-    """Several runs of boosting gain up to 2% where the signal is strong: worth it for one fit, but not in each fold."""
-    if isinstance(candidate.model, BoostingRegressor | BoostingClassifier) and len(data.x) <= MAX_RERUN_ROWS:
-        return replace(candidate, steadied=candidate.model.clone(n_runs=FINAL_RUNS))
+    """Keep for the final fit what gains a percent or two at several times the cost: more runs, and more inner folds."""
+    model, n = candidate.model, len(data.x)
+    rough = SomeFolds(min(5, _most_folds(data)), ROUGH_FOLDS)
+    if isinstance(model, NeuralNet):
+        return replace(candidate, model=model.clone(cv=rough), steadied=model)
+    if isinstance(model, BoostingRegressor | BoostingClassifier) and n <= MAX_RERUN_ROWS:
+        tested = model.clone(cv=rough) if n < MAX_ROUGH_ROWS else model
+        return replace(candidate, model=tested, steadied=model.clone(n_runs=FINAL_RUNS))
     return candidate
+
+
+def _most_folds(data: StudyData) -> int:
+    return max(min(data.most_folds, data.rarest // 2), 2)
 
 
 def _is_tuned(model: Supervised) -> bool:
@@ -294,7 +308,7 @@ def _own(name: str, model: Any, criterion: Criterion) -> Candidate:
 def for_study(model: Supervised, criterion: Criterion, seed: Seed = 0) -> Supervised:
     """Make a model, and any inside it, answer the question, keep all the rows, fit in the folds and follow the seed."""
     data, changes = criterion.data, dict[str, Any]()
-    most_folds = max(min(data.most_folds, data.rarest // 2), 2)
+    most_folds = _most_folds(data)
     for key, value in model.get_params().items():
         option = key.rpartition("__")[2]
         if "estimator__" in key:  # Another library's options mean other things.

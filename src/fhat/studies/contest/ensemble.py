@@ -66,7 +66,7 @@ def ensemble(outcomes: Sequence[Outcome], criterion: Criterion, budget: Budget) 
     model = Average(models, weights=weights[weights > 0].round(4).tolist(), **criterion.data.decision)
     shares = {member.candidate.name: weight for member, weight in zip(members, model.weights or (), strict=True)}
     seconds = sum(member.seconds for member in members)
-    steadied = model.clone(models=[member.candidate.steadied or member.candidate.model for member in members])
+    steadied = model.clone(models=[member.candidate.final for member in members])
     return Outcome.of(
         Candidate(ENSEMBLE, model, "average", members=shares, steadied=steadied), blended, seconds, criterion
     )
