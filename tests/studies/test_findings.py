@@ -73,6 +73,18 @@ def test_rows_that_coincide_by_chance_are_not_copies():
     assert data_of(table, "y").copies is None
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_coarse_table_is_copied_only_when_it_is_stacked(seed):
+    rng = np.random.default_rng(seed)
+    x, noise = rng.normal(size=(2, rng.integers(100, 2000)))
+    table = pd.DataFrame({"x": (x * 4).round(), "y": (8 * noise).round()})
+    assert data_of(table, "y").copies is None
+    for times in (2, 3, 5):
+        stacked = data_of(pd.concat([table] * times, ignore_index=True), "y")
+        for train, test in stacked.splits(None, 0):
+            assert not set(train % len(table)) & set(test % len(table))
+
+
 def test_time_order_is_seen_in_a_column_and_in_the_errors(d):
     assert "time='Year'" in messages(fh.datasets.load("Smarket"), "Direction", "time_order")
     drifting = d.assign(y=d.y + 2 * np.sin(np.arange(240) / 15))

@@ -277,8 +277,8 @@ class StudyData:
         chance = np.prod(
             [(column.value_counts(normalize=True, dropna=False) ** 2).sum() for _, column in frame.items()]
         )
-        copied = len(sizes) >= 10 and chance < 0.1 * (sizes @ (sizes - 1)) / (n * (n - 1))
-        return codes if copied else None
+        are_many = chance < 0.1 * (sizes @ (sizes - 1)) / (n * (n - 1))
+        return codes if len(sizes) >= 10 and (are_many or _are_regular(sizes)) else None
 
     @cached_property
     def cells(self) -> Ints | None:
@@ -391,3 +391,14 @@ class StudyData:
     def digest(self) -> str:
         """A SHA-256 of the table's names and values, which does not depend on the form of its file."""
         return digest_of(self.table)
+
+
+def _are_regular(sizes: Ints) -> bool:
+    """Whether too many distinct rows occur equally often for chance, as when a file was appended to itself.
+
+    By chance the counts are a mixture of Poissons. So if fₖ rows occur k times, k·fₖ² ≤ (k + 1)·fₖ₋₁·fₖ₊₁.
+    """
+    roots = np.sqrt(np.append(np.bincount(sizes), 0))
+    low, high = np.maximum(roots - 1.5, 0) ** 2, (roots + 1.5) ** 2  # The root of a count has a standard error of ½.
+    k = np.arange(2, len(roots) - 1)
+    return bool((k * low[k] ** 2 > (k + 1) * high[k - 1] * high[k + 1]).any())
