@@ -86,6 +86,13 @@ def test_tuning_is_not_fooled_by_rows_that_belong_together(role):
     assert model.tuning_["error"].min() == pytest.approx(want)
 
 
+def test_copies_in_a_group_do_not_pass_for_a_lack_of_noise():
+    x, y, _ = problem(80, 5)
+    plain = fh.KernelRidge(standardize=False).fit(x, y)
+    copied = plain.clone().fit(np.tile(x, (6, 1)), np.tile(y, 6), group=np.tile(np.arange(80), 6))
+    assert_allclose(copied.relevance_, plain.relevance_, rtol=1e-4)
+
+
 def test_an_offset_is_taken_off_and_put_back():
     x, y, shift = problem(60)
     d = pd.DataFrame({"x": x[:, 0], "y": y, "shift": shift, "total": y + shift})

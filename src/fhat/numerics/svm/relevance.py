@@ -105,11 +105,15 @@ def most_likely(
     """Return γ and each term's ρ. Rows that share one of the `labels`, such as a group, share an effect.
 
     A step's time grows as the cube of the rows, so beyond 400 they are a sample: a quarter, and at most 1,000.
+    Copies of a row that share its labels count once, as their agreement would pass for a lack of noise.
     """
     from scipy.optimize import minimize
 
-    n, n_terms = len(y), 0 if terms is None else int(terms.max(initial=-1)) + 1
-    rows = np.random.default_rng(seed).permutation(n)[: np.clip(n // 4, 400, 1000)]
+    n_terms, rows = 0 if terms is None else int(terms.max(initial=-1)) + 1, np.arange(len(y))
+    if labels:
+        rows = np.sort(np.unique(np.column_stack([*labels, y, x]), axis=0, return_index=True)[1])
+        labels = [each for each in labels if len(np.unique(each[rows])) < len(rows)]
+    rows = np.random.default_rng(seed).permutation(rows)[: np.clip(len(rows) // 4, 400, 1000)]
     spread, y = float(x.var(axis=0).sum()), y[rows]
     if not spread or not np.ptp(y):
         return float(np.exp(WIDTH_PRIOR[0])) / (spread or 1), np.ones(n_terms)
