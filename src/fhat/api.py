@@ -32,7 +32,7 @@ from fhat.models.svm import *
 from fhat.models.trees import *
 from fhat.models.unsupervised import *
 from fhat.numerics.objectives.families import Tweedie
-from fhat.resample.folds import Folds
+from fhat.resample.folds import Folds, SomeFolds
 from fhat.resample.validation import cross_validate
 from fhat.studies.model.recommended import Recommended
 from fhat.studies.study import study

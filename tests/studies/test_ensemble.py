@@ -94,6 +94,8 @@ def test_the_folds_test_two_networks_and_five_are_handed_over_if_there_is_time(
         monkeypatch.setattr("fhat.studies.contest.budget.STEADYING", 1e12)
     found = fh.study(d, "y", models=["NeuralNet"], cv=2, budget=budget)
     assert len(found.outcomes["NeuralNet"].candidate.model.clone().fit(d[["x"]], d.y).fit_.parameters) == 2
+    public = {name: getattr(fh, name) for name in fh.__all__}  # What the report's code can import.
+    assert eval(repr(found.model.model), public).get_params() == found.model.model.get_params()
     found.model.save(tmp_path / "model.fhat")
     loaded = fh.load(tmp_path / "model.fhat")
     assert len(loaded.model_.fit_.parameters) == networks

@@ -49,7 +49,12 @@ class Folds:
 
 @record
 class SomeFolds:
-    """Only `kept` of `k` folds, where a rough answer will do."""
+    """Only the last `kept` of `k` folds, where a rough answer will do.
+
+    >>> import fhat as fh
+    >>> len(fh.cross_validate(fh.OLS("wage ~ age"), fh.datasets.load("Wage"), cv=SomeFolds(5, 2)).fold_errors)
+    2
+    """
 
     k: int
     kept: int
@@ -152,7 +157,9 @@ def split(cv: CV, sample: Sample, seed: Seed = 0) -> Splits:
         case Folds(k, repeats=repeats):
             return _k_fold(rows, strata, k, repeats, seed)
         case SomeFolds(k, kept):
-            return _k_fold(rows, strata, k, 1, seed).last(kept)
+            splits = _k_fold(rows, strata, k, 1, seed)
+            check_number("The number of folds kept", kept, 1, k, whole=True)
+            return splits.last(kept)
         case numbers.Integral():
             return _k_fold(rows, strata, int(cv), 1, seed)
         case numbers.Real():

@@ -64,7 +64,10 @@ def _require_square(x: Matrix, matrix: Floats) -> None:
 
 @kernel(inner=True)
 def _run_length(columns: Array, b: int, stop: int) -> int:
-    """Return 4 if so many neighbouring columns start at entry `b`, as a smooth's B-splines do, and otherwise 1."""
+    """Return 4 if so many neighbouring columns start at entry `b`, as a smooth's B-splines do, and otherwise 1.
+
+    A row's `columns` must be sorted and distinct.
+    """
     return 4 if b + 3 < stop and columns[np.uint64(b + 3)] == columns[np.uint64(b)] + 3 else 1
 
 

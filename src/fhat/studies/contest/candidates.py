@@ -33,6 +33,7 @@ from fhat.models.trees import (
     TreeClassifier,
     TreeRegressor,
 )
+from fhat.models.trees.boosting import HELD_OUT_ROWS
 from fhat.resample.folds import Seed, SomeFolds, Splits
 from fhat.studies.criterion import Criterion
 from fhat.studies.forecasting.forecasts import naive_forecasts, trend_models
@@ -47,7 +48,7 @@ PLAIN = (BASELINE, "OLS", "Logistic", "Cox")  # What the others are measured aga
 UNBLENDED = (BASELINE, "Tree", "KNN", "NaiveBayes", "OLS (log)", "Lasso (log)")
 SMALL_COUNT = 10
 FINAL_RUNS, MAX_RERUN_ROWS = 3, 50_000
-ROUGH_FOLDS, MAX_ROUGH_ROWS = 2, 5000  # On more rows, boosting takes no more folds than that by itself.
+ROUGH = SomeFolds(5, 2)
 MAX_TREND_COLUMNS = 1000
 QUICK_FIT = 2e9  # Rows × coefficients², for a trial fit that no budget need count.
 
@@ -246,17 +247,18 @@ def candidates(criterion: Criterion, models: Any, seed: Seed) -> list[Candidate]
         )
         chosen = [replace(each, unsuited=few) if _is_tuned(each.model) else each for each in chosen]
     ours = [replace(each, model=for_study(each.model, criterion, seed)) for each in chosen]
-    return [_steadied(_unseparated(each, data), data) for each in ours] + list(own.values())
+    return [_rough_in_folds(_unseparated(each, data), data) for each in ours] + list(own.values())
 
 
-def _steadied(candidate: Candidate, data: StudyData) -> Candidate:
+def _rough_in_folds(candidate: Candidate, data: StudyData) -> Candidate:
     """Keep for the final fit what gains a percent or two at several times the cost: more runs, and more inner folds."""
     model, n = candidate.model, len(data.x)
-    rough = SomeFolds(min(5, _most_folds(data)), ROUGH_FOLDS)
+    rough = replace(ROUGH, k=min(ROUGH.k, _most_folds(data)))
     if isinstance(model, NeuralNet):
         return replace(candidate, model=model.clone(cv=rough), steadied=model)
     if isinstance(model, BoostingRegressor | BoostingClassifier) and n <= MAX_RERUN_ROWS:
-        tested = model.clone(cv=rough) if n < MAX_ROUGH_ROWS else model
+        # On more rows, boosting takes no more folds than that by itself.
+        tested = model.clone(cv=rough) if n < ROUGH.k * HELD_OUT_ROWS else model
         return replace(candidate, model=tested, steadied=model.clone(n_runs=FINAL_RUNS))
     return candidate
 
