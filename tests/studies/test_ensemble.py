@@ -100,3 +100,9 @@ def test_the_folds_test_two_networks_and_five_are_handed_over_if_there_is_time(
     loaded = fh.load(tmp_path / "model.fhat")
     assert len(loaded.model_.fit_.parameters) == networks
     assert_allclose(loaded.clone().fit(d).predict(d), found.model.predict(d))
+
+
+def test_a_network_that_lost_is_fitted_in_full_on_request(d):
+    found = fh.study(d, "y", models=["OLS", "NeuralNet"], cv=2)
+    assert found.recommended == "OLS"
+    assert len(found.fitted("NeuralNet").fit_.parameters) == 5

@@ -200,7 +200,7 @@ class StudyResult(Summarised):
         if name in (members := self.outcomes[self.recommended].candidate.members or ()):
             return cast(Average, self.model.model_).models_[list(members).index(name)]
         if name not in self._fits:
-            model = self.outcomes[name].candidate.model
+            model = self.outcomes[name].candidate.final
             with parallel.threads(self.model.n_jobs), silence(), progress.listen(None):
                 self._fits[name] = model.fitted_to(self.data.sample_for(model))
         return self._fits[name]
