@@ -63,21 +63,13 @@ def errors(truth, predicted):
     }
 
 
-def line(name, ours, theirs):
-    text = f"{name:24} error {ours['error']:<10.5g} {ours['cpu_seconds']:6.1f} s"
-    if theirs is not None:
-        error, log_loss, cpu = (ours[key] / theirs[key] for key in ("error", "log_loss", "cpu_seconds"))
-        text += f"   ratios: error {error:.3f}, log loss {log_loss:.3f}, CPU {cpu:.2f}"
-    return f"{text}   {ours['note']}"
-
-
 def summary(ratios):
     mean, error = np.exp(np.log(ratios).mean()), ratios["error"]
     return (
         f"in geometric means: error {mean['error']:.3f}, log loss {mean['log_loss']:.3f}, CPU time "
-        f"{mean['cpu_seconds']:.2f} (at most {ratios['cpu_seconds'].max():.2f}). The median ratio of errors is "
-        f"{error.median():.3f} and the worst {error.max():.3f}; it is better on {(error < 1).sum()} of "
-        f"{len(error)} tables, and failed on {error.isna().sum()}."
+        f"{mean['cpu_seconds']:.2f} (at most {ratios['cpu_seconds'].max():.2f}), wall time {mean['seconds']:.2f}. "
+        f"The median ratio of errors is {error.median():.3f} and the worst {error.max():.3f}; "
+        f"it is better on {(error < 1).sum()} of {len(error)} tables, and failed on {error.isna().sum()}."
     )
 
 
@@ -93,7 +85,9 @@ def main():
     parser.add_argument("--peers", type=Path, default=HERE / "peers.csv")
     args = parser.parse_args()
     specs, ratios = json.loads(args.tables.read_text()), {contender: [] for contender in args.contenders}
-    names, recorded = args.only or list(specs), pd.read_csv(args.peers, index_col=KEYS) if args.peers.exists() else None
+    names = args.only or list(specs)
+    # A run may have been recorded more than once, and the latest counts.
+    recorded = pd.read_csv(args.peers).groupby(KEYS).last() if args.peers.exists() else None
     if args.live and not args.against:
         parser.error("--live needs a peer: give --against")
     if args.against and not args.live:
@@ -102,19 +96,24 @@ def main():
         ):
             parser.error(f"{args.against} has no record for {name} with this seed: pass --live")
 
+    running = [*args.contenders, args.against] if args.live else args.contenders
     for name in names:
         with tempfile.TemporaryDirectory() as scratch:
             truth = lay_out(specs[name], Path(scratch), args.seed)
-            results = {each: run(each, Path(scratch), truth) for each in args.contenders + [args.against] * args.live}
+            results = {each: run(each, Path(scratch), truth) for each in running}
         if args.record:
             rows = [[name, args.seed, each, *map(result.get, MEASURES)] for each, result in results.items()]
             table = pd.DataFrame(rows, columns=KEYS + MEASURES)
             table.to_csv(args.peers, mode="a", header=not args.peers.exists(), index=False, float_format="%.6g")
         theirs = args.against and (results[args.against] if args.live else recorded.loc[name, args.seed, args.against])
         for each in args.contenders:
-            print(line(f"{name} {each}", results[each], theirs), flush=True)
+            ours, label = results[each], f"{name} {each}"
+            line = f"{label:24} error {ours['error']:<10.5g} {ours['cpu_seconds']:6.1f} s"
             if args.against:
-                ratios[each].append({key: results[each][key] / theirs[key] for key in MEASURES})
+                ratio = {key: ours[key] / theirs[key] for key in MEASURES}
+                ratios[each].append(ratio)
+                line += "   ratios: error {error:.3f}, log loss {log_loss:.3f}, CPU {cpu_seconds:.2f}".format(**ratio)
+            print(line, "  ", ours["note"], flush=True)
 
     for each in args.contenders if args.against else ():
         print(f"{each} over {args.against},", summary(pd.DataFrame(ratios[each])))
